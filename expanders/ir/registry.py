@@ -1,0 +1,82 @@
+"""Tables from a primitive to something that it needs later: a NumPy function, a gradient rule."""
+
+from importlib import import_module
+from typing import Any, Callable, Optional, TypeVar, Union
+
+from expanders.ir.scalars import prim_to_function
+
+Entry = TypeVar("Entry", bound=Callable[..., Any])
+Key = Union[str, type]
+
+
+class Registry:
+    """Users' entries stand over the built-in ones, whichever were registered first.
+
+    The built-in entries come from modules that are imported at the first look-up, so that expanding an
+    op never pays for them.
+    """
+
+    def __init__(self, *builtin_modules: str) -> None:
+        self._builtin_modules = builtin_modules
+        self._builtins: dict[str, Callable[..., Any]] = {}
+        self._entries: dict[Key, Callable[..., Any]] = {}
+
+    def register(self, key: Key) -> Callable[[Entry], Entry]:
+        """A decorator that registers an entry for a name or for a Primitive subclass."""
+        key = key if isinstance(key, (str, type)) else key.name
+        return lambda entry: _store(self._entries, key, entry)
+
+    def register_builtin(self, name: str) -> Callable[[Entry], Entry]:
+        return lambda entry: _store(self._builtins, name, entry)
+
+    def unregister(self, key: Key) -> None:
+        self._entries.pop(key, None)
+
+    def get_override(self, primitive: Any) -> Optional[Callable[..., Any]]:
+        """What a user registered for the primitive's own class, else for its name, else for a base."""
+        name = _name(primitive)
+        own_class, *bases = type(primitive).__mro__
+        for key in (own_class, name, *bases):
+            if key in self._entries:
+                return self._entries[key]
+        if isinstance(primitive, str):
+            for key, entry in self._entries.items():
+                if isinstance(key, type) and key.__name__ == name:
+                    return entry
+        return None
+
+    def get_builtin(self, primitive: Any) -> Optional[Callable[..., Any]]:
+        name = _name(primitive)
+        for module in self._builtin_modules:
+            if name in self._builtins:
+                break
+            import_module(module)
+        return self._builtins.get(name)
+
+    def get(self, primitive: Any) -> Optional[Callable[..., Any]]:
+        return self.get_override(primitive) or self.get_builtin(primitive)
+
+
+def _store(table: "dict[Any, Callable[..., Any]]", key: Key, entry: Entry) -> Entry:
+    table[key] = entry
+    return entry
+
+
+def _name(primitive: Any) -> str:
+    return primitive if isinstance(primitive, str) else str(primitive.name)
+
+
+vm_impl_registry = Registry("expanders.vm.kernels", "expanders.vm.definitions")
+domain_registry = Registry("expanders.vm.definitions")
+bprop_registry = Registry("expanders.transforms.bprops")
+
+
+def get_vm_impl_fn(primitive: Any) -> Optional[Callable[..., Any]]:
+    """The function of NumPy arrays for a primitive or a name, or None when nothing is registered."""
+    factory = vm_impl_registry.get_override(primitive)
+    if factory is None:
+        own = getattr(primitive, "own_compute", None) or prim_to_function(primitive)
+        if own is not None:
+            return own
+        factory = vm_impl_registry.get_builtin(primitive)
+    return factory(primitive) if factory else None

@@ -1,0 +1,105 @@
+"""Shape arithmetic with NumPy's broadcasting and unknown sizes."""
+
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+from math import prod
+from typing import Optional
+
+from expanders.errors import InvalidRequest
+
+Shape = tuple[int, ...]
+
+UNKNOWN = -1
+UNKNOWN_RANK: Shape = (-2,)
+MAX_RANK = 32
+MAX_ELEMENTS = 2**62
+
+
+def stored(shape: Shape) -> Shape:
+    """The shape as the wire has it, where a scalar is [1]."""
+    return shape or (1,)
+
+
+def is_static(shape: Shape) -> bool:
+    return not shape or min(shape) >= 0
+
+
+def is_scalar(shape: Shape) -> bool:
+    return all(size == 1 for size in shape)
+
+
+def without_units(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size != 1)
+
+
+def compatible(a: Shape, b: Shape) -> bool:
+    """Whether the two can be the same shape once their unknown sizes are known."""
+    if a == b or UNKNOWN_RANK in (a, b):
+        return True
+    a, b = stored(a), stored(b)
+    return len(a) == len(b) and all(m == n or UNKNOWN in (m, n) for m, n in zip(a, b))
+
+
+def broadcast(a: Shape, b: Shape) -> Optional[Shape]:
+    """The shape that both broadcast to, or None."""
+    if a == b or not b or (b == (1,) and a):
+        return a
+    if not a or a == (1,):
+        return b
+    if a == UNKNOWN_RANK or b == UNKNOWN_RANK:
+        return UNKNOWN_RANK
+    sizes = []
+    for m, n in zip_longest(reversed(a), reversed(b), fillvalue=1):
+        if m == n or n == 1:
+            sizes.append(m)
+        elif m == 1 or m == UNKNOWN:
+            sizes.append(n)
+        elif n == UNKNOWN:
+            sizes.append(m)
+        else:
+            return None
+    return tuple(reversed(sizes))
+
+
+def within_limits(shape: Shape, subject: object = None) -> Shape:
+    if len(shape) > MAX_RANK:
+        raise InvalidRequest(f"rank {len(shape)} is past the limit of {MAX_RANK}", subject)
+    if abs(prod(shape)) > MAX_ELEMENTS:
+        raise InvalidRequest(f"shape {list(shape)} is past the limit of 2^62 elements", subject)
+    return shape
+
+
+class InvalidAxis(InvalidRequest):
+    """Its subject is the axis as written, by which the attr that holds it is found."""
+
+
+def normalise_axis(axis: int, rank: int) -> int:
+    """The axis counted from the front. A scalar has the one axis that it has on the wire."""
+    count = rank or 1
+    if not -count <= axis < count:
+        raise InvalidAxis(f"axis must be in [{-count}, {count - 1}] for rank {rank}, got {axis}", axis)
+    return axis % count
+
+
+def normalise_axes(axes: Sequence[int], rank: int) -> "tuple[int, ...]":
+    if len(axes) == 1:
+        return (normalise_axis(axes[0], rank),)
+    normal = sorted({normalise_axis(axis, rank) for axis in axes})
+    if len(normal) != len(axes):
+        raise InvalidAxis(f"axis must name each dimension once, got {list(axes)}", axes[-1])
+    return tuple(normal)
+
+
+def with_size(shape: Shape, axis: int, sizes: Iterable[int]) -> Shape:
+    """The shape with one axis replaced by any number of others."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def at_rank(shape: Shape, rank: int) -> Shape:
+    """The shape with size-1 axes in front, until it has at least this rank."""
+    return (1,) * (rank - len(shape)) + shape
+
+
+def needs_no_broadcast(a: Shape, b: Shape) -> bool:
+    """Whether the two are one shape, taking an unknown size not to be 1."""
+    return compatible(a, b) and [size == 1 for size in stored(a)] == [size == 1 for size in stored(b)]
