@@ -1,0 +1,159 @@
+"""Request -> expand_<op> -> graph, and what is logged when that fails."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, NamedTuple
+
+from expanders import catalogue, log
+from expanders.call import Call, bind
+from expanders.cell import Cell, MixedPrecisionType
+from expanders.errors import (
+    Declined,
+    ExpanderError,
+    InvalidDocument,
+    MalformedJson,
+    MissingField,
+    UnknownOp,
+    brief,
+    explain,
+)
+from expanders.ir.node import Dataflow
+from expanders.lowering import ShapeMismatch, lower
+from expanders.wire import request as wire
+from expanders.wire.document import parse, require_object
+from expanders.wire.graph import Graph
+from expanders.wire.request import Json, Request
+
+_BOOKKEEPING = frozenset({"input_names", "output_names", "side_effect_mem", "use_locking", "n", "dst_type"})
+_MOST_ATTRS_COMPARED = 100
+
+
+class Expansion(NamedTuple):
+    call: Call
+    graph: Graph
+
+
+def expand(request: Json, *, precision: MixedPrecisionType = MixedPrecisionType.NOTSET) -> Graph:
+    """The graph for a request of either form. Raises an ExpanderError where there is none."""
+    return expansion_of(request, precision.value).graph
+
+
+def get_op_expander(json_str: str) -> str | None:
+    """The graph's JSON. Never raises: logs and gives None, or "" for a flat request that is declined."""
+    document = None
+    try:
+        if not isinstance(json_str, (str, bytes)):
+            raise InvalidDocument(f"a request must be a JSON string, got {type(json_str).__name__}")
+        document = parse(json_str)
+        return expansion_of(document).graph.to_json().decode()
+    except Exception as error:
+        keeps_stock_kernel = isinstance(error, Declined) and wire.is_flat(document)
+        report(error, document, level=log.INFO if keeps_stock_kernel else log.ERROR)
+        return "" if keeps_stock_kernel else None
+
+
+def expand_with(cell: Cell, expand_info: Json) -> Graph:
+    """A cell's graph for kernel info of either form, which here may lack `name` and `process`."""
+    info = require_object(expand_info, "expand_info")
+    enveloped = "expand_info" in info
+    info = {"process": "", **require_object(info.get("expand_info", info), "expand_info"), "name": cell.name}
+    groups = info.get("input_desc")
+    flat = not enveloped and isinstance(groups, list) and any(isinstance(group, list) for group in groups[:1])
+    return expansion_of(info if flat else {"expand_info": info}, cell=cell).graph
+
+
+def expansion_of(
+    document: Any,
+    precision: str | None = None,
+    source: str = "",
+    cell: Cell | None = None,
+    build: Callable[[Call], Dataflow] = lower,
+) -> Expansion:
+    """`source` names the request's file in warnings. `build` makes the graph of the call."""
+    name = wire.kernel_info(document)["name"]
+    # A name that is not a string is left for the schema to refuse.
+    if cell is None and isinstance(name, str):
+        cell = catalogue.find(name.lower())
+        if cell is None:
+            raise UnknownOp(name, catalogue.nearest(name))
+    try:
+        request = wire.read(document)
+        assert cell is not None
+        if request.attrs and not cell.signature.attr_keys.issubset(request.attrs):
+            _warn_of_near_misses(cell, request, source)
+        call = bind(cell, request, precision)
+        try:
+            dataflow = build(call)
+        except ShapeMismatch as mismatch:
+            call, dataflow = _with_true_scalars(call, request, build, mismatch)
+    except ExpanderError as error:
+        error.path = error.path or wire.path_to(error.subject, document)
+        raise
+    return Expansion(call, Graph(dataflow, cell.name if request.flat else "main", request.process))
+
+
+def _with_true_scalars(
+    call: Call, request: Request, build: Callable[[Call], Dataflow], mismatch: ShapeMismatch
+) -> tuple[Call, Dataflow]:
+    """The flat form writes a scalar as [1], so only `output_desc` shows that ExpandDims was given one."""
+    inputs = [tensor._replace(shape=()) if tensor.shape == (1,) else tensor for tensor in call.inputs]
+    if request.flat and inputs != call.inputs:
+        call = call._replace(inputs=inputs)
+        try:
+            return call, build(call)
+        except ExpanderError:
+            pass
+    raise mismatch
+
+
+def _warn_of_near_misses(cell: Cell, request: Request, source: str) -> None:
+    known = cell.signature.attr_keys
+    strangers = [name for name in request.attrs if name not in known and name not in _BOOKKEEPING]
+    for given in strangers[:_MOST_ATTRS_COMPARED]:
+        from difflib import get_close_matches
+
+        missing = sorted(known.difference(request.attrs))
+        shortened = [
+            name for name in missing if len(given) > 2 and (name.startswith(given) or given.startswith(name))
+        ]
+        for meant in get_close_matches(given[:100], missing, n=1, cutoff=0.75) or shortened[:1]:
+            log.write(
+                log.WARNING, _at(source, f"{cell.name} has no attr {brief(given)}; did you mean {meant}?")
+            )
+
+
+def _at(source: str, message: str) -> str:
+    return f"{source}: {message}" if source else message
+
+
+def report(
+    error: Exception, document: Any, source: str = "", level: int = log.ERROR, batch: bool = False
+) -> None:
+    """Logs a failure in the original's words. In a batch, every failure also names its source."""
+    if isinstance(error, (MissingField, UnknownOp)):
+        log.write(level, str(error))
+        if isinstance(error, UnknownOp) and error.nearest:
+            log.write(level, _at(source, f"no such op; the nearest names are {', '.join(error.nearest)}"))
+        elif batch:
+            log.write(level, _at(source, "no graph for this request"))
+        return
+    if isinstance(error, InvalidDocument) or document is None:
+        log.write(level, "Failed to generate graph kernel op")
+    else:
+        name = wire.kernel_info(document)["name"]
+        log.write(
+            level, f"Failed to generate graph of: {name.lower() if isinstance(name, str) else brief(name)}"
+        )
+    if not isinstance(error, MalformedJson):
+        log.write(level, _at(source, explain(error)))
+    elif error.advice:
+        log.write(level, _at(source, f"{error.advice} ({error})"))
+    else:
+        log.write(level, *_traceback(error, source))
+
+
+def _traceback(error: MalformedJson, source: str) -> list[str]:
+    from traceback import format_tb
+
+    frames = "".join(format_tb(error.__traceback__)).splitlines()
+    return ["Traceback (most recent call last):", *frames, f"JSONDecodeError: {_at(source, str(error))}"]

@@ -1,0 +1,1 @@
+"""JSON in and out: documents, their schemas, both request forms, and graphs."""

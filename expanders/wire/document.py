@@ -1,0 +1,57 @@
+"""Bytes to JSON values, within the limits on documents."""
+
+from typing import Any, Optional, Union
+
+import orjson
+
+from expanders.errors import InvalidDocument, MalformedJson, brief
+
+MIB = 2**20
+MAX_REQUEST_BYTES = 16 * MIB
+MAX_GRAPH_BYTES = 256 * MIB
+# orjson's own limit.
+MAX_NESTING = 1024
+
+WRONG_ENCODING = "the input must be saved as UTF-8, not as UTF-16 or in a code page"
+_ONE_A_LINE = "put one request on each line and use `gkernel expand --lines`"
+
+
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise InvalidDocument(f"the input is past the size limit of {limit // MIB} MiB")
+
+
+def parse(data: Union[bytes, str], limit: int = MAX_REQUEST_BYTES) -> Any:
+    check_size(len(data), limit)
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        pass
+    # Going through text drops a byte order mark, and tells a wrong encoding from wrong JSON.
+    try:
+        text = (data.encode() if isinstance(data, str) else data).decode("utf-8-sig")
+    except UnicodeError as error:
+        raise InvalidDocument(f"{WRONG_ENCODING} ({error})") from None
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        if "depth" in error.msg:
+            raise InvalidDocument(f"the input is past the nesting limit of {MAX_NESTING} levels") from None
+        raise MalformedJson(str(error), _advice(text, error)) from error
+
+
+def _advice(text: str, error: orjson.JSONDecodeError) -> Optional[str]:
+    if "\0" in text[:2]:
+        return WRONG_ENCODING
+    if "after document" in error.msg and text[error.pos : error.pos + 1] == "{":
+        return f"the input holds more than one JSON document; for JSON Lines, {_ONE_A_LINE}"
+    return None
+
+
+def require_object(document: Any, what: str, path: str = "$") -> "dict[str, Any]":
+    if isinstance(document, dict):
+        return document
+    if not isinstance(document, list):
+        raise InvalidDocument(f"{what} must be a JSON object, got {brief(document)}", path=path)
+    advice = f"; for several, {_ONE_A_LINE}, as after `jq -c '.[]'`" if what == "a request" else ""
+    raise InvalidDocument(f"{what} must be a JSON object, got an array{advice}", path=path)

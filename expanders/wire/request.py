@@ -1,0 +1,135 @@
+"""Both request forms, read into one."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any, NamedTuple
+
+from expanders.errors import InvalidRequest, MissingField, brief
+from expanders.ir import dtypes, formats, shapes
+from expanders.ir.formats import DEFAULT, FRACTAL_NZ
+from expanders.ir.node import Attrs, TensorType
+from expanders.wire import schema
+from expanders.wire.document import require_object
+
+Json = dict[str, Any]
+
+MAX_INPUTS = 100_000
+
+
+class Request(NamedTuple):
+    name: str
+    process: str
+    flat: bool
+    inputs: list[TensorType]
+    outputs: list[TensorType] | None
+    # By name in lower case.
+    attrs: Attrs
+
+
+def is_flat(document: Any) -> bool:
+    return isinstance(document, dict) and "expand_info" not in document
+
+
+def kernel_info(document: Any) -> Json:
+    """The object that holds `name` and `process`, both known to be there."""
+    info = require_object(document, "a request")
+    if "expand_info" in info:
+        info = require_object(info["expand_info"], "expand_info", "$.expand_info")
+    if info.get("name") is None:
+        raise MissingField("expand info have no op name")
+    if info.get("process") is None:
+        raise MissingField("expand info have no processor info")
+    return info
+
+
+def read(document: Json) -> Request:
+    flat = "expand_info" not in document
+    schema.validate("flat" if flat else "envelope", document, InvalidRequest)
+    info = document if flat else document["expand_info"]
+    inputs, outputs = info.get("input_desc") or [], info.get("output_desc")
+    if flat:
+        inputs = [tensor for group in inputs for tensor in group]
+        if len(inputs) > MAX_INPUTS:
+            raise InvalidRequest(f"{len(inputs)} inputs are past the limit of {MAX_INPUTS}", ("input_desc",))
+    return Request(
+        info["name"],
+        info["process"],
+        flat,
+        _read_tensors(inputs, "input_desc"),
+        _read_tensors(outputs, "output_desc") if outputs else None,
+        _read_attrs(info["attr"], flat) if info.get("attr") else {},
+    )
+
+
+def _read_tensors(descriptions: list[Json], key: str) -> list[TensorType]:
+    tensors: list[TensorType] = []
+    for description in descriptions:
+        shape = tuple(description["shape"])
+        size = prod(shape)
+        if type(size) is not int or not 0 < size <= shapes.MAX_ELEMENTS:
+            shape = shapes.within_limits(tuple(map(int, shape)), (key, len(tensors), "shape"))
+        dtype = description["data_type"]
+        if dtype not in dtypes.ALL:
+            dtype = dtype.lower()
+        format = description.get("format", DEFAULT)
+        if format == DEFAULT:
+            tensors.append(TensorType(shape, dtype))
+        else:
+            format = formats.canonical(format) or DEFAULT
+            tensors.append(TensorType(shape, dtype, format, format == FRACTAL_NZ and _is_padded(description)))
+    return tensors
+
+
+def _is_padded(description: Json) -> bool:
+    logical = description.get("infer_shape", description.get("ori_shape"))
+    if not (isinstance(logical, list) and all(type(size) is int and size > 0 for size in logical)):
+        return False
+    return 0 < len(logical) <= shapes.MAX_RANK and prod(logical) < prod(description["shape"])
+
+
+def _attr_pairs(entry: Json, flat: bool) -> Any:
+    return ((entry["name"], entry["value"]),) if flat else entry.items()
+
+
+def _read_attrs(entries: list[Json], flat: bool) -> Attrs:
+    attrs: Attrs = {}
+    for entry in entries:
+        for name, value in _attr_pairs(entry, flat):
+            earlier = attrs.setdefault(str(name).lower(), value)
+            if earlier is not value and _differ(earlier, value):
+                raise InvalidRequest(
+                    f"{name} must have one value, got {brief(earlier)} and {brief(value)}", ("attr", name)
+                )
+    return attrs
+
+
+def _differ(a: Any, b: Any) -> bool:
+    try:
+        return bool(a != b)
+    except RecursionError:
+        return True
+
+
+def path_to(subject: object, document: Json) -> str:
+    """The JSON path of ("attr", name), or of ("input_desc" or "output_desc", [position, field])."""
+    flat = "expand_info" not in document
+    root, info = ("$", document) if flat else ("$.expand_info", document["expand_info"])
+    if not isinstance(subject, tuple):
+        return root
+    key, *where = subject
+    if not where:
+        return f"{root}.{key}"
+    if key == "attr":
+        paths = [
+            f"[{index}].{'value' if flat else name}"
+            for index, entry in enumerate(info.get("attr") or ())
+            for name, _ in _attr_pairs(entry, flat)
+            if str(name).lower() == where[0].lower()
+        ]
+        return f"{root}.attr{paths[-1] if paths else ''}"
+    position, field = where
+    if flat and key == "input_desc":
+        places = [f"{group}][{at}" for group, tensors in enumerate(info[key]) for at in range(len(tensors))]
+        position = places[position]
+    return f"{root}.{key}[{position}].{field}"

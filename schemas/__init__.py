@@ -1,0 +1,1 @@
+"""The JSON Schemas of both request forms and of the graph."""
