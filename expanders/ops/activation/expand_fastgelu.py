@@ -1,0 +1,8 @@
+from expanders.ops import Tensor, expander
+from expanders.ops.activation.gates import FAST_GELU_SCALE, swish
+
+
+@expander("FastGeLU")
+def expand_fastgelu(x: Tensor) -> Tensor:
+    """x sigmoid(1.702 x)."""
+    return swish(x, FAST_GELU_SCALE)

@@ -1,0 +1,7 @@
+from expanders.ops import NonNegative, Tensor, expander, where
+
+
+@expander("HShrink")
+def expand_hshrink(x: Tensor, *, lambd: NonNegative = 0.5) -> Tensor:
+    """0 where abs(x) <= lambd, else x."""
+    return where(abs(x) <= lambd, 0, x)

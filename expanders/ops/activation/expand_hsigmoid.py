@@ -1,0 +1,8 @@
+from expanders.ops import Tensor, expander
+from expanders.ops.activation.gates import hard_sigmoid
+
+
+@expander("HSigmoid")
+def expand_hsigmoid(x: Tensor) -> Tensor:
+    """x/6 + 1/2, clamped to [0, 1]."""
+    return hard_sigmoid(x)

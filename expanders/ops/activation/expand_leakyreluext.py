@@ -1,0 +1,7 @@
+from expanders.ops import Tensor, expander, where
+
+
+@expander("LeakyReLUExt")
+def expand_leakyreluext(x: Tensor, *, negative_slope: float = 0.01) -> Tensor:
+    """x where x >= 0, else negative_slope x."""
+    return where(x >= 0, x, negative_slope * x)

@@ -1,0 +1,8 @@
+from expanders.ops import Tensor, expander
+from expanders.ops.activation.gates import swish_slope
+
+
+@expander("SiLUGrad", returns="dx")
+def expand_silugrad(dy: Tensor, x: Tensor) -> Tensor:
+    """The gradient of SiLU."""
+    return dy * swish_slope(x, 1)

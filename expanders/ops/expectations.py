@@ -1,0 +1,25 @@
+"""Checks on how an op's inputs fit together. Inputs are passed by keyword, which names them in the error."""
+
+from expanders.errors import InvalidRequest
+from expanders.ir import shapes
+from expanders.ir.shapes import Shape
+from expanders.ir.tensor import Tensor
+
+
+def expect_shape(shape: Shape, /, **tensors: Tensor) -> None:
+    for name, tensor in tensors.items():
+        if tensor.shape != shape and not shapes.compatible(tensor.shape, shape):
+            raise InvalidRequest(
+                f"{name} must have shape {list(shapes.stored(shape))}, got {list(tensor.shape)}",
+                (tensor, "shape"),
+            )
+
+
+def expect_broadcastable(shape: Shape, /, **tensors: Tensor) -> None:
+    """Each tensor broadcasts to this shape without enlarging it."""
+    for name, tensor in tensors.items():
+        joint = shapes.broadcast(shape, tensor.shape)
+        if joint is None or not shapes.compatible(joint, shape):
+            raise InvalidRequest(
+                f"{name} must broadcast to shape {list(shape)}, got {list(tensor.shape)}", (tensor, "shape")
+            )

@@ -1,0 +1,10 @@
+from expanders.ops import Numeric, Tensor, expander
+from expanders.ops.linalg.outer import outer_product
+
+
+@expander("BatchMatMul", returns="c")
+def expand_batchmatmul(
+    a: Numeric, b: Numeric, *, transpose_a: bool = False, transpose_b: bool = False
+) -> Tensor:
+    """An inner dimension of 1 becomes a broadcast Mul; any other is declined."""
+    return outer_product(a, b, transpose_a, transpose_b)

@@ -1,0 +1,16 @@
+"""How a loss per element becomes the result."""
+
+from typing import Annotated, Optional
+
+from expanders.ops import Tensor, choice, expect_broadcastable
+
+LossReduction = Annotated[str, choice({"sum": 0, "mean": 1, "none": 2})]
+
+
+def reduce_loss(loss: Tensor, weight: Optional[Tensor], reduction: str) -> Tensor:
+    if weight is not None:
+        expect_broadcastable(loss.shape, weight=weight)
+        loss = loss * weight
+    if reduction == "none":
+        return loss
+    return loss.mean(keep_dims=False) if reduction == "mean" else loss.sum(keep_dims=False)

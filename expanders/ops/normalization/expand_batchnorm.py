@@ -1,0 +1,38 @@
+from expanders.ops import ChannelsLast, Fraction, NonNegative, OnCpu, Tensor, expander, rsqrt
+from expanders.ops.channels import Channels
+from expanders.ops.normalization.batches import moments, normalise, update_running
+
+
+@expander("BatchNorm", returns="y, mean': mean, variance': variance, batch_mean: scale, saved: scale")
+def expand_batchnorm(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    is_training: bool = False,
+    momentum: Fraction = 0.1,
+    epsilon: NonNegative = 1e-5,
+    channels_last: ChannelsLast = False,
+    on_cpu: OnCpu = False,
+) -> tuple[Tensor, ...]:
+    """Standardises per channel. Training updates mean and variance; in inference only y has a meaning.
+
+    saved is 1/sqrt(batch variance + epsilon), but on cpu the batch variance itself.
+    """
+    channels = Channels(x, channels_last)
+    channels.expect_vectors(scale=scale, bias=bias, mean=mean, variance=variance)
+    if not is_training:
+        y = normalise(x, channels, mean, scale * rsqrt(variance + epsilon), bias)
+        return y, mean, variance, mean, variance
+    batch_mean, batch_variance = moments(x, channels)
+    invstd = rsqrt(batch_variance + epsilon)
+    count = x.count(channels.other_axes)
+    return (
+        normalise(x, channels, batch_mean, scale * invstd, bias),
+        update_running(mean, batch_mean, momentum),
+        update_running(variance, batch_variance, momentum, correction=count / max(count - 1, 1)),
+        batch_mean,
+        batch_variance if on_cpu else invstd,
+    )

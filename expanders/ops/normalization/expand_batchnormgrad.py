@@ -1,0 +1,29 @@
+from expanders.ops import AnyTensor, ChannelsLast, NonNegative, OnCpu, Tensor, expander, expect_shape, rsqrt
+from expanders.ops.channels import Channels
+
+
+@expander("BatchNormGrad", returns="dx, dscale: scale, dbias: scale")
+def expand_batchnormgrad(
+    dy: Tensor,
+    x: Tensor,
+    scale: Tensor,
+    mean: Tensor,
+    saved: Tensor,
+    reserve: AnyTensor,
+    *,
+    is_training: bool = False,
+    epsilon: NonNegative = 1e-5,
+    channels_last: ChannelsLast = False,
+    on_cpu: OnCpu = False,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradient of BatchNorm. saved is BatchNorm's in training, else the variance; reserve is unused."""
+    channels = Channels(dy, channels_last)
+    expect_shape(dy.shape, x=x)
+    channels.expect_vectors(scale=scale, mean=mean, saved=saved)
+    invstd = saved if is_training and not on_cpu else rsqrt(saved + epsilon)
+    normal = (x - channels.spread(mean)) * channels.spread(invstd)
+    dscale, dbias = channels.sum(dy * normal), channels.sum(dy)
+    if is_training:
+        count = x.count(channels.other_axes)
+        dy = dy - channels.spread(dbias / count) - normal * channels.spread(dscale / count)
+    return dy * channels.spread(scale * invstd), dscale, dbias

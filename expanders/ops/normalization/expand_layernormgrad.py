@@ -1,0 +1,26 @@
+from expanders.ops import Axis, NonNegative, Tensor, expander, expect_shape, rsqrt
+from expanders.ops.normalization.layers import axes_from, statistic_shape
+
+
+@expander("LayerNormGrad", returns="dx, dgamma, dbeta")
+def expand_layernormgrad(
+    x: Tensor,
+    dy: Tensor,
+    variance: Tensor,
+    mean: Tensor,
+    gamma: Tensor,
+    *,
+    begin_norm_axis: Axis = 1,
+    begin_params_axis: Axis = 1,
+    epsilon: NonNegative = 1e-11,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradient of LayerNorm, given x's own statistics."""
+    axes, batch_axes = axes_from(x, begin_norm_axis), range(x.axis(begin_params_axis))
+    expect_shape(x.shape, dy=dy)
+    expect_shape(statistic_shape(x, axes), variance=variance, mean=mean)
+    expect_shape(x.shape[batch_axes.stop :], gamma=gamma)
+    rstd = rsqrt(variance + epsilon)
+    normal = (x - mean) * rstd
+    dnormal = dy * gamma
+    dx = (dnormal - dnormal.mean(axes) - normal * (dnormal * normal).mean(axes)) * rstd
+    return dx, (dy * normal).sum(batch_axes, keep_dims=False), dy.sum(batch_axes, keep_dims=False)

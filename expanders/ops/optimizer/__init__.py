@@ -1,0 +1,1 @@
+"""Optimiser steps, most of which write their inputs."""

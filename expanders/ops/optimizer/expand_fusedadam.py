@@ -1,0 +1,20 @@
+from expanders.ops import Tensor, expander
+from expanders.ops.optimizer.adam import moments, step
+
+
+@expander("FusedAdam", returns="param'", chains_writes=True)
+def expand_fusedadam(
+    beta1: Tensor,
+    one_minus_beta1: Tensor,
+    beta2: Tensor,
+    one_minus_beta2: Tensor,
+    eps: Tensor,
+    lr: Tensor,
+    param: Tensor,
+    m: Tensor,
+    v: Tensor,
+    grad: Tensor,
+) -> Tensor:
+    """param - lr m'/(sqrt(v') + eps), from moving averages of grad and grad^2; writes param, m and v."""
+    new_m, new_v = moments(m, v, grad, beta1, one_minus_beta1, beta2, one_minus_beta2)
+    return param.assign(step(param, m.assign(new_m), v.assign(new_v), lr, eps))

@@ -1,0 +1,25 @@
+from expanders.ops import Numeric, NumericOrBool, Tensor, expander, expect_shape
+from expanders.ops.optimizer.adam import direction, moments
+
+
+@expander("LambApplyOptimizerAssign", returns="update, v', m'")
+def expand_lambapplyoptimizerassign(
+    grad: Tensor,
+    v: Tensor,
+    m: Tensor,
+    param: Tensor,
+    beta1: Tensor,
+    one_minus_beta1: Tensor,
+    beta2: Tensor,
+    one_minus_beta2: Tensor,
+    eps: Tensor,
+    steps: Numeric,
+    use_decay: NumericOrBool,
+    decay: Tensor,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Adam's bias-corrected direction plus use_decay decay param; writes v and m."""
+    expect_shape(m.shape, param=param)
+    new_m, new_v = moments(m, v, grad, beta1, one_minus_beta1, beta2, one_minus_beta2)
+    steps = steps.floating()
+    update = direction(new_m / (1 - beta1**steps), new_v / (1 - beta2**steps), eps)
+    return update + use_decay.floating() * decay * param, v.assign(new_v), m.assign(new_m)

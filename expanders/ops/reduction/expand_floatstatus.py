@@ -1,0 +1,7 @@
+from expanders.ops import Tensor, expander, primitives
+
+
+@expander("FloatStatus", returns="flag: float32")
+def expand_floatstatus(x: Tensor) -> Tensor:
+    """1 if any element is NaN or infinite, else 0."""
+    return (primitives.IsNan.of(x) | primitives.IsInf.of(x)).floating().max(keep_dims=False)

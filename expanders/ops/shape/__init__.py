@@ -1,0 +1,1 @@
+"""Ops that move, repeat or fill elements without computing."""
