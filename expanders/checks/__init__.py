@@ -1,0 +1,1 @@
+"""Verdicts on graphs: the reply rules, verification, comparison and fixtures."""

@@ -1,0 +1,1 @@
+"""A graph for people: as text, and as a picture."""

@@ -1,0 +1,23 @@
+"""Verdicts as a JUnit XML report."""
+
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from expanders.checks.verdict import Verdict
+from expanders.log import printable
+
+
+def report(suite_name: str, verdicts: Sequence[Verdict]) -> bytes:
+    failures = sum(verdict.status != 0 for verdict in verdicts)
+    counts = {"tests": str(len(verdicts)), "failures": str(failures), "errors": "0"}
+    root = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(root, "testsuite", {"name": suite_name, **counts})
+    for verdict in verdicts:
+        # XML has no way to hold most control characters, so they are escaped as in the log.
+        case = ElementTree.SubElement(suite, "testcase", classname=suite_name, name=printable(verdict.name))
+        if verdict.status:
+            failure = ElementTree.SubElement(case, "failure", message=printable(verdict.summary))
+            failure.text = "\n".join(map(printable, [verdict.summary, *verdict.details]))
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return document + b"\n"

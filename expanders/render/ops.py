@@ -1,0 +1,83 @@
+"""An op's signature, as data and as text."""
+
+import inspect
+from typing import Any
+
+import orjson
+
+from expanders import catalogue
+from expanders.cell import Cell
+from expanders.ir import dtypes
+from expanders.ir.signature import REQUIRED
+from expanders.op_signature import Attr
+
+Description = dict[str, Any]
+
+
+def describe(cell: Cell) -> Description:
+    signature = cell.signature
+    attrs = [
+        _describe_attr(attr, cell.attrs.get(attr.name, attr.default)) for attr in signature.attrs.values()
+    ]
+    for derived in signature.derived.values():
+        attrs += [
+            {"name": name, "takes": "a format", "required": False, "default": None} for name in derived.attrs
+        ]
+    return {
+        "name": cell.name,
+        "family": catalogue.family_of(cell),
+        "description": " ".join(inspect.cleandoc(cell.__doc__ or "").split()),
+        "inputs": [
+            {
+                "name": each.name,
+                "takes": each.kind.description,
+                "dtypes": [dtype for dtype in dtypes.ABBREVIATION if dtype in each.kind.dtypes],
+                "optional": each.optional,
+                "variadic": each.variadic,
+            }
+            for each in signature.inputs
+        ],
+        "attrs": attrs,
+        "outputs": [{"name": name, "dtype_from": source or None} for name, source in signature.outputs],
+    }
+
+
+def _describe_attr(attr: Attr, default: Any) -> Description:
+    described = {"name": attr.name, "takes": attr.kind.description, "required": default is REQUIRED}
+    return described if default is REQUIRED else {**described, "default": default}
+
+
+def _input_name(described: Description) -> str:
+    return f"{described['name']}{'...' if described['variadic'] else '?' if described['optional'] else ''}"
+
+
+def _attr_name(described: Description) -> str:
+    default = "" if described["required"] else f"={orjson.dumps(described['default']).decode()}"
+    return f"{described['name']}{default}"
+
+
+def tensors(op: Description) -> str:
+    return (
+        f"{', '.join(map(_input_name, op['inputs']))} -> {', '.join(each['name'] for each in op['outputs'])}"
+    )
+
+
+def attrs(op: Description) -> str:
+    return ", ".join(map(_attr_name, op["attrs"]))
+
+
+def details(op: Description) -> "list[str]":
+    rows = [("input", _input_name(each), each["takes"]) for each in op["inputs"]]
+    rows += [("attr", _attr_name(each), each["takes"]) for each in op["attrs"]]
+    for output in op["outputs"]:
+        source = output["dtype_from"] or ""
+        rows.append(
+            (
+                "output",
+                output["name"],
+                f"typed by {source}" if source and source not in dtypes.ALL else source,
+            )
+        )
+    width = max(len(name) for _, name, _ in rows)
+    table = [f"  {role:<6}  {name:<{width}}  {note}".rstrip() for role, name, note in rows]
+    return [f"{op['name']} ({op['family']}): {tensors(op)}", op["description"], "", *table]

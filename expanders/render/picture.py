@@ -1,0 +1,62 @@
+"""A graph as DOT, and through Graphviz as SVG or PNG."""
+
+import re
+
+import graphviz
+
+from expanders.errors import ExpanderError
+from expanders.ir.contracting import Reduction
+from expanders.log import printable
+from expanders.render.text import call_text, type_text
+from expanders.wire.graph import Graph
+
+# Laying out takes more than linear time, and nobody can read a larger picture.
+MAX_DRAWN_NODES = 2000
+
+_INPUT = {"shape": "ellipse", "fillcolor": "#cfe3f7"}
+_STEP = {"shape": "box", "fillcolor": "#f4f4f4"}
+_REDUCTION = {"shape": "hexagon", "fillcolor": "#fbdcb0", "margin": "0"}
+_OUTPUT = {"shape": "ellipse", "fillcolor": "#cdebc5", "peripheries": "2"}
+
+
+def _label(*lines: str) -> str:
+    # Graphviz reads backslashes, entities and enclosing <> as markup.
+    plain = (re.sub(r"&(?=#?\w+;)", "&amp;", printable(line).replace("\\", "\\\\")) for line in lines)
+    return str(graphviz.nohtml("\\n".join(plain)))
+
+
+def dot(graph: Graph) -> str:
+    drawing = graphviz.Digraph(
+        graph_attr={"ranksep": "0.25", "nodesep": "0.3"},
+        node_attr={"style": "filled", "fontname": "Helvetica", "fontsize": "11", "color": "#555555"},
+        edge_attr={"color": "#555555", "arrowsize": "0.7"},
+    )
+    # Names come from users, so they appear only in labels.
+    ids = {node: f"n{index}" for index, node in enumerate((*graph.inputs, *graph.nodes))}
+    for position, node in enumerate(graph.inputs):
+        drawing.node(ids[node], _label(f"input {position}", f"{node.name}: {type_text(node)}"), **_INPUT)
+    for node in graph.nodes:
+        style = _REDUCTION if isinstance(node.primitive, Reduction) else _STEP
+        drawing.node(ids[node], _label(call_text(node), f"{node.name}: {type_text(node)}"), **style)
+        for operand in dict.fromkeys(node.operands):
+            if operand in ids:
+                drawing.edge(ids[operand], ids[node])
+    for position, node in enumerate(graph.outputs):
+        drawing.node(f"out{position}", _label(f"output {position}"), **_OUTPUT)
+        drawing.edge(ids[node], f"out{position}")
+    return str(drawing.source)
+
+
+def draw(graph: Graph, format: str) -> bytes:
+    if len(graph.nodes) + len(graph.inputs) > MAX_DRAWN_NODES:
+        raise ExpanderError(
+            f"the graph is past the limit of {MAX_DRAWN_NODES} nodes in a picture; use --format dot"
+        )
+    try:
+        return bytes(graphviz.pipe("dot", format, dot(graph).encode(), quiet=True))
+    except graphviz.ExecutableNotFound:
+        raise ExpanderError(
+            f"--format {format} needs Graphviz, and its `dot` is not on PATH; install it or use --format dot"
+        ) from None
+    except graphviz.CalledProcessError as error:
+        raise ExpanderError(f"Graphviz failed: {error.stderr.decode(errors='replace').strip()}") from None

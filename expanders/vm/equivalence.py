@@ -1,0 +1,76 @@
+"""Whether two graphs compute the same function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from expanders.call import Call
+from expanders.ir import dtypes, shapes
+from expanders.ir.node import Dataflow
+from expanders.vm import memory, reference, sampling, tolerance
+from expanders.vm.arrays import Array, widest
+from expanders.vm.interpreter import execute
+from expanders.vm.planning import plan
+from expanders.vm.verification import labelled
+
+_TRIALS = 3
+_COPIES = 8
+
+
+def first_difference(a: Dataflow, b: Dataflow, call: Call | None, seed: int, max_memory: int) -> str | None:
+    """Where two graphs with one interface part, if they do. With a call, inputs come from its op's domain."""
+    if call:
+        call = sampling.with_known_sizes(call)
+    input_shapes = [shapes.stored(sampling.sized(each.shape)) for each in (call or a).inputs]
+    plans = plan(a, input_shapes), plan(b, input_shapes)
+    boundary = memory.as_doubles([*input_shapes, *plans[0].output_shapes, *plans[1].output_shapes])
+    # Computing in float64 makes a float16 graph four times as large.
+    memory.require(4 * max(each.peak_bytes for each in plans) + _COPIES * boundary, max_memory)
+    exact = _as_exact(a)
+    for regime, inputs, meaningless in _trials(a, call, seed):
+        first, second = (labelled(call, each.graph, execute(each, inputs, exact)) for each in plans)
+        if first.keys() != second.keys():
+            return f"only one of them has a {min(first.keys() ^ second.keys())}"
+        for position, (label, (node, expected)) in enumerate(first.items()):
+            got = second[label][1]
+            if position in meaningless or got is None or expected is None:
+                continue
+            if got.shape != expected.shape:
+                return f"{label} has shapes {list(expected.shape)} and {list(got.shape)}"
+            expected = widest(expected)
+            worst = tolerance.worst(got, expected, node.dtype, tolerance.allowance(expected, node.dtype))
+            if not worst.is_right:
+                values = f"{worst.want:.9g} and {worst.got:.9g}"
+                return f"{label} at {list(worst.position)} is {values}, on {regime} inputs"
+    return None
+
+
+def _as_exact(graph: Dataflow) -> dict[str, str]:
+    """Rounding to the interface's own precision is no difference; rounding to less is one."""
+    interface = {dtypes.PART.get(node.dtype, node.dtype) for node in (*graph.inputs, *graph.outputs)}
+    bits = min((dtypes.SIGNIFICAND_BITS[dtype] for dtype in interface & dtypes.FLOATS), default=0)
+    exact = {dtype: "float64" for dtype in dtypes.FLOATS if dtypes.SIGNIFICAND_BITS[dtype] >= bits}
+    return {**exact, "complex64": "complex128"} if "float32" in exact else exact
+
+
+def _trials(graph: Dataflow, call: Call | None, seed: int) -> Iterator[tuple[str, list[Array], set[int]]]:
+    """A regime, inputs from it, and the outputs that have no meaning."""
+    meaningless: set[int] | None = None
+    for regime in ("ordinary", "tied") if call else ("positive", "ordinary", "tied"):
+        for trial in range(seed, seed + _TRIALS):
+            if call is None:
+                yield regime, sampling.for_graph(graph, regime, trial), set()
+                continue
+            inputs = sampling.for_call(call, regime, trial)
+            if meaningless is None:
+                meaningless = _meaningless_outputs(call, inputs)
+            yield regime, sampling.as_stored(call, inputs), meaningless
+
+
+def _meaningless_outputs(call: Call, inputs: list[Array]) -> set[int]:
+    try:
+        outputs = reference.evaluate(call, inputs).outputs
+    except reference.NoDefinition:
+        return set()
+    # Noise has no value to verify, but two graphs with one seed still draw the same.
+    return {position for position, value in enumerate(outputs) if value is None and len(outputs) > 1}
