@@ -1,0 +1,80 @@
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import orjson
+
+from expanders import log
+from expanders.cell import Cell
+from expanders.dispatch import expansion_of, report
+from expanders.errors import Declined, InvalidRequest, brief, status_of
+from expanders.render.ops import describe
+from expanders.wire import shorthand
+
+from .. import options, streams
+from ..op_names import find_op
+
+
+@click.command()
+@click.argument("op")
+@click.argument("arguments", nargs=-1, metavar="TENSOR... [ATTR=VALUE]...")
+@click.option(
+    "--process", default="cuda", show_default=True, help="The target; usual are cuda, aicore and cpu."
+)
+@click.option("--flat", is_flag=True, help="Write the form of MindSpore 1.2 and later, not the envelope.")
+@click.option(
+    "--result", "results", multiple=True, metavar="TENSOR", help="An entry of output_desc. Repeatable."
+)
+@options.output
+@options.pretty
+@click.pass_context
+def request(
+    context: click.Context,
+    op: str,
+    arguments: Sequence[str],
+    process: str,
+    flat: bool,
+    results: Sequence[str],
+    output: str,
+    pretty: bool,
+) -> None:
+    """Write a request, having checked that it is valid.
+
+    \b
+    Examples:
+      gkernel request LayerNorm 'f16[32,768]' 'f16[768]' 'f16[768]' epsilon=1e-5
+      gkernel request BiasAddGrad 'f32[8,7,7,64]@NHWC' --flat --process cpu
+      gkernel request ReduceMean 'f16[8,128]' axis=0,1 --result 'f32[]'
+    """
+    cell = find_op(op)
+    try:
+        inputs = [shorthand.tensor(each) for each in arguments if "=" not in each]
+        outputs = [shorthand.tensor(each) for each in results]
+    except InvalidRequest as error:
+        raise click.UsageError(str(error)) from None
+    attrs = _attrs(cell, [each for each in arguments if "=" in each])
+    document = shorthand.request(cell.name, process, inputs, attrs, outputs, flat)
+    try:
+        expansion_of(document)
+    except Declined as error:
+        log.write(log.WARNING, f"the request is valid, but will be declined: {error}")
+    except Exception as error:
+        report(error, document)
+        context.exit(status_of(error))
+    streams.write(output, orjson.dumps(document, option=streams.json_style(pretty)))
+
+
+def _attrs(cell: Cell, assignments: Sequence[str]) -> "dict[str, Any]":
+    names = {attr["name"].lower(): attr["name"] for attr in describe(cell)["attrs"]}
+    attrs = {}
+    for assignment in assignments:
+        given, _, value = assignment.partition("=")
+        name = names.get(given.strip().lower())
+        if name is None:
+            raise click.UsageError(
+                f"{cell.name} has no attr {brief(given)}; it has {', '.join(names.values()) or 'none'}."
+            )
+        if name in attrs:
+            raise click.UsageError(f"Attr {name} is given twice.")
+        attrs[name] = shorthand.attr_value(value)
+    return attrs

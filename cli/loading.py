@@ -1,0 +1,45 @@
+"""Files named on the command line, as expansions or graphs. A failure is logged and ends the command."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Callable, Optional
+
+import click
+
+from expanders import log
+from expanders.call import Call
+from expanders.dispatch import Expansion, expansion_of, report
+from expanders.errors import ExpanderError, status_of
+from expanders.ir.node import Dataflow
+from expanders.lowering import lower
+from expanders.wire.document import MAX_REQUEST_BYTES, parse
+
+from . import streams
+
+
+@contextmanager
+def about(path: str) -> Iterator[None]:
+    """Logs an error under the name of the file that it concerns."""
+    try:
+        yield
+    except ExpanderError as error:
+        log.write(log.ERROR, f"{streams.source_name(path)}: {error}")
+        raise click.exceptions.Exit(error.exit_status) from None
+
+
+def expand_file(
+    path: str,
+    precision: Optional[str] = None,
+    build: Callable[[Call], Dataflow] = lower,
+    batch: bool = False,
+    data: Optional[bytes] = None,
+) -> Expansion:
+    """`data` is the file's content, where that has been read already."""
+    source = streams.source_name(path)
+    document: Any = None
+    try:
+        document = parse(streams.read(path, MAX_REQUEST_BYTES) if data is None else data)
+        return expansion_of(document, precision, source, build=build)
+    except Exception as error:
+        report(error, document, source, batch=batch)
+        raise click.exceptions.Exit(status_of(error)) from None
