@@ -40,8 +40,9 @@ def get_op_expander(json_str: str) -> str:
 
 def _obstacle(graph: Graph) -> Optional[str]:
     for node in graph.nodes:
-        if node.op in _FAILS_ON_CPU and graph.process.lower() == "cpu":
-            return f"{node.op} on a CPU"
+        fails_on_cpu = node.op in _FAILS_ON_CPU or (node.op, node.dtype) == ("Erf", "float16")
+        if fails_on_cpu and graph.process.lower() == "cpu":
+            return f"{node.op} of {node.dtype} on a CPU"
         for operand in node.operands:
             if operand.is_constant and operand.dtype not in _READABLE_CONSTANTS:
                 return f"a constant of type {operand.dtype}"

@@ -12,7 +12,7 @@ Shape = tuple[int, ...]
 UNKNOWN = -1
 UNKNOWN_RANK: Shape = (-2,)
 MAX_RANK = 32
-MAX_ELEMENTS = 2**62
+MAX_ELEMENTS = 2**53
 
 
 def stored(shape: Shape) -> Shape:
@@ -65,7 +65,7 @@ def within_limits(shape: Shape, subject: object = None) -> Shape:
     if len(shape) > MAX_RANK:
         raise InvalidRequest(f"rank {len(shape)} is past the limit of {MAX_RANK}", subject)
     if abs(prod(shape)) > MAX_ELEMENTS:
-        raise InvalidRequest(f"shape {list(shape)} is past the limit of 2^62 elements", subject)
+        raise InvalidRequest(f"shape {list(shape)} is past the limit of 2^53 elements", subject)
     return shape
 
 

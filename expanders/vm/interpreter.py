@@ -84,10 +84,9 @@ def execute(planned: Plan, inputs: Sequence[Array], computed_as: Mapping[str, st
                 ) from error
             # Writes are held back, so that every read sees an input's value from before the op.
             if node.op in ("Assign", "InplaceAssign") and node.operands[0] in positions:
-                target, value = operands[:2]
-                writes[positions[node.operands[0]]] = np.broadcast_to(value, target.shape).astype(
-                    target.dtype
-                )
+                target = node.operands[0]
+                written = np.broadcast_to(operands[1], operands[0].shape).copy()
+                writes[positions[target]] = rounded(written, retype(target.dtype, target.dtype))
             for spent in step.last_uses:
                 del values[spent]
     return Outcome([np.array(values[node]) for node in graph.outputs], dict(sorted(writes.items())))

@@ -48,6 +48,7 @@ def worst(got: Array, want: Array, dtype: str, allowed: Array) -> Worst:
         return Worst(0, 0, (), 0, 0)
     with np.errstate(all="ignore"):
         if dtype in dtypes.INEXACT:
+            want = want * 1.0 if want.dtype.kind in "biu" else want
             error = np.abs(got - want)
             # A value that is, within what is allowed, too large for the dtype is rightly infinite.
             edge = widest(rounded(want + np.sign(want.real) * allowed, dtype))
