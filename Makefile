@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench docs clean
+
+demo: $(VENV)/.product
+	$(BIN)/gkernel expand fixtures/layernorm/float16.json
+	$(BIN)/gkernel show fixtures/layernorm/float16.json
+	$(BIN)/gkernel verify fixtures/layernorm/float16.json
+
+test: $(VENV)/.test
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/gkernel check fixtures
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy cli expanders
+
+# Measures an installed wheel, as users run it: an editable install adds an import hook to every start.
+bench:
+	$(PYTHON) -m venv $(VENV)-bench
+	$(VENV)-bench/bin/pip install -q .
+	rm -rf build
+	$(VENV)-bench/bin/python benchmarks/speed.py
+	$(VENV)-bench/bin/python benchmarks/scaling.py
+
+docs: $(VENV)/.product
+	$(BIN)/python docs/op_table.py > docs/ops.md
+	$(BIN)/gkernel show fixtures/layernorm/float32.json -o docs/layernorm.png
+
+clean:
+	rm -rf $(VENV) $(VENV)-* build dist *.egg-info
+
+$(VENV)/.product: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.product
+	$(BIN)/python -m pip install -q -e '.[$*]'
+	touch $@
