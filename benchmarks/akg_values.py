@@ -23,7 +23,7 @@ from tests.support import CASES, SHARED, assert_meets_case, case_inputs
 def write_job(folder: Path, case: "dict[str, Any]") -> "dict[str, str]":
     job = {key: str(folder / f"{case['id']}.{key}") for key in ("graph", "inputs", "outputs")}
     job.update(inputs=job["inputs"] + ".npz", outputs=job["outputs"] + ".npz")
-    Path(job["graph"]).write_bytes(expanders.expand(case["request"]).to_json())
+    Path(job["graph"]).write_text(expanders.expand(case["request"]).to_json())
     np.savez(job["inputs"], *case_inputs(case))
     return job
 

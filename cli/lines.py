@@ -48,8 +48,8 @@ def _serve(
             except Exception as error:
                 report(error, document, source, batch=True)
                 statuses.add(status_of(error))
-                replies.append(b"null")
-        if replies and not write(b"\n".join([*replies, b""])):
+                replies.append("null")
+        if replies and not write("\n".join([*replies, ""]).encode()):
             break
     return joint_status(statuses)
 

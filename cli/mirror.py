@@ -13,10 +13,11 @@ from expanders.errors import ExpanderError, joint_status
 from expanders.log import printable
 from expanders.wire.document import MAX_GRAPH_BYTES, parse
 
+from . import streams
 from .loading import expand_file
 
 
-def expand_into(paths: Sequence[str], out_dir: str, precision: Optional[str], style: int) -> int:
+def expand_into(paths: Sequence[str], out_dir: str, precision: Optional[str], pretty: bool) -> int:
     jobs = _plan(paths, out_dir)
     if not jobs:
         raise ExpanderError(f"no *.json requests in {', '.join(paths)}")
@@ -28,7 +29,8 @@ def expand_into(paths: Sequence[str], out_dir: str, precision: Optional[str], st
     with progress as remaining:
         for source, target in remaining:
             try:
-                files.update(target, expand_file(source, precision, batch=True).graph.to_json(style))
+                graph = expand_file(source, precision, batch=True).graph
+                files.update(target, streams.graph_bytes(graph, pretty))
             except click.exceptions.Exit as failure:
                 statuses.add(failure.exit_code)
     return joint_status(statuses)

@@ -10,6 +10,7 @@ import orjson
 
 from expanders import files
 from expanders.log import printable
+from expanders.wire.graph import Graph
 
 STDIO = "-"
 
@@ -54,8 +55,12 @@ def echo(lines: Iterable[str]) -> None:
     write_stdout("".join(f"{printable(line)}\n" for line in lines).encode())
 
 
-def json_style(pretty: bool) -> int:
-    return orjson.OPT_APPEND_NEWLINE | (orjson.OPT_INDENT_2 if pretty else 0)
+def graph_bytes(graph: Graph, pretty: bool) -> bytes:
+    return f"{graph.to_json(pretty)}\n".encode()
+
+
+def json_bytes(document: object, pretty: bool = True) -> bytes:
+    return orjson.dumps(document, option=orjson.OPT_APPEND_NEWLINE | (orjson.OPT_INDENT_2 if pretty else 0))
 
 
 def refuse_overwriting(output: str, *inputs: Optional[str]) -> None:

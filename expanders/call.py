@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from expanders.cell import Cell
-from expanders.errors import Declined
 from expanders.ir.node import Attrs, TensorType
 from expanders.wire.request import Request
 
@@ -25,16 +24,4 @@ def bind(cell: Cell, request: Request, precision: str | None) -> Call:
     signature = cell.signature
     signature.check_inputs(request.inputs)
     attrs = signature.bind_attrs(request, cell.attrs)
-    _refuse_empty(request.inputs)
-    return Call(
-        cell, request.inputs, attrs, request.outputs, precision or cell.get_mixed_precision_type().value
-    )
-
-
-def _refuse_empty(inputs: Sequence[TensorType]) -> None:
-    for position, tensor in enumerate(inputs):
-        if 0 in tensor.shape:
-            raise Declined(
-                f"a tensor must have elements, got shape {list(tensor.shape)}",
-                ("input_desc", position, "shape"),
-            )
+    return Call(cell, request.inputs, attrs, request.outputs, precision or cell.forced_dtype)

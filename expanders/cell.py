@@ -39,7 +39,7 @@ class Cell:
     def __init__(self, name: str | None = None) -> None:
         self.name = name or type(self).__name__
         self.attrs: Attrs = {}
-        self._precision = MixedPrecisionType.NOTSET
+        self.forced_dtype: str | None = None
 
     def __str__(self) -> str:
         return f"Cell {self.name}"
@@ -66,10 +66,10 @@ class Cell:
         return dict(self.attrs)
 
     def set_mixed_precision_type(self, precision: MixedPrecisionType) -> None:
-        self._precision = MixedPrecisionType(precision)
+        self.forced_dtype = MixedPrecisionType(precision).value
 
     def get_mixed_precision_type(self) -> MixedPrecisionType:
-        return self._precision
+        return MixedPrecisionType(self.forced_dtype)
 
     @cached_property
     def signature(self) -> OpSignature:
@@ -80,7 +80,7 @@ class Cell:
         if not arguments or not isinstance(arguments[0], Tensor):
             return import_module("expanders.dispatch").expand_with(self, *arguments, **attrs)
         attrs = {**{name: self.attrs[name] for name in self.signature.attrs if name in self.attrs}, **attrs}
-        outer, inner = arguments[0].trace.float_dtype, self._precision.value
+        outer, inner = arguments[0].trace.float_dtype, self.forced_dtype
         if inner is None:
             return self.construct(*arguments, **attrs)
         return _recast(self.construct(*_recast(arguments, outer, inner), **attrs), inner, outer)

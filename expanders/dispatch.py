@@ -7,6 +7,7 @@ from typing import Any, Callable, NamedTuple
 from expanders import catalogue, log
 from expanders.call import Call, bind
 from expanders.cell import Cell, MixedPrecisionType
+from expanders.contract import ShapeMismatch
 from expanders.errors import (
     Declined,
     ExpanderError,
@@ -18,7 +19,7 @@ from expanders.errors import (
     explain,
 )
 from expanders.ir.node import Dataflow
-from expanders.lowering import ShapeMismatch, lower
+from expanders.lowering import lower
 from expanders.wire import request as wire
 from expanders.wire.document import parse, require_object
 from expanders.wire.graph import Graph
@@ -45,7 +46,7 @@ def get_op_expander(json_str: str) -> str | None:
         if not isinstance(json_str, (str, bytes)):
             raise InvalidDocument(f"a request must be a JSON string, got {type(json_str).__name__}")
         document = parse(json_str)
-        return expansion_of(document).graph.to_json().decode()
+        return expansion_of(document).graph.to_json()
     except Exception as error:
         keeps_stock_kernel = isinstance(error, Declined) and wire.is_flat(document)
         report(error, document, level=log.INFO if keeps_stock_kernel else log.ERROR)

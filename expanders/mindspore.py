@@ -32,7 +32,7 @@ def get_op_expander(json_str: str) -> str:
         graph = expansion_of(document).graph
         if obstacle := _obstacle(graph):
             raise Declined(f"MindSpore cannot take {obstacle}")
-        return graph.to_json().decode()
+        return graph.to_json()
     except Exception as error:
         report(error, document, level=log.INFO)
         return ""

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Sequence
 from typing import Annotated, Any, Callable, NamedTuple, Optional, Union, get_args, get_origin, get_type_hints
 
-from expanders.errors import InvalidDefinition, InvalidRequest, brief
+from expanders.errors import Declined, InvalidDefinition, InvalidRequest, brief
 from expanders.ir import dtypes
 from expanders.ir.node import Attrs, TensorType
 from expanders.ir.signature import REQUIRED
@@ -89,12 +89,16 @@ class OpSignature:
             raise InvalidRequest(
                 f"{self.op} takes {self._describe_inputs()}, got {len(inputs)}", ("input_desc",)
             )
-        for position, tensor in enumerate(inputs):
+        for position, (shape, dtype, _, _) in enumerate(inputs):
             name, kind, _, _ = declared[position] if position < len(declared) else declared[-1]
-            if tensor.dtype not in kind.dtypes:
+            if dtype not in kind.dtypes:
                 raise InvalidRequest(
-                    f"{name} must be of {kind.description} type, got {tensor.dtype}",
+                    f"{name} must be of {kind.description} type, got {dtype}",
                     ("input_desc", position, "data_type"),
+                )
+            if 0 in shape:
+                raise Declined(
+                    f"{name} must have elements, got shape {list(shape)}", ("input_desc", position, "shape")
                 )
 
     def _describe_inputs(self) -> str:

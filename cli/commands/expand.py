@@ -41,7 +41,7 @@ def expand(
             raise click.UsageError("--out-dir takes files and directories, and neither -o nor --lines.")
         from ..mirror import expand_into
 
-        context.exit(expand_into(paths, out_dir, precision, streams.json_style(pretty)))
+        context.exit(expand_into(paths, out_dir, precision, pretty))
     if len(paths) > 1:
         raise click.UsageError("Several inputs need --out-dir.")
     path = streams.path_or_stdin(paths[0] if paths else None)
@@ -56,4 +56,4 @@ def expand(
         from ..lines import expand_lines
 
         context.exit(expand_lines(path, output, precision))
-    streams.write(output, expand_file(path, precision).graph.to_json(streams.json_style(pretty)))
+    streams.write(output, streams.graph_bytes(expand_file(path, precision).graph, pretty))

@@ -26,4 +26,4 @@ def grad(request: Optional[str], output: str, pretty: bool, precision: Optional[
     path = streams.path_or_stdin(request)
     streams.refuse_overwriting(output, path)
     graph = expand_file(path, precision, build=lower_backward).graph
-    streams.write(output, graph.to_json(streams.json_style(pretty)))
+    streams.write(output, streams.graph_bytes(graph, pretty))

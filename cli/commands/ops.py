@@ -1,7 +1,6 @@
 from typing import Optional
 
 import click
-import orjson
 
 from expanders import catalogue
 from expanders.render import ops as render
@@ -22,9 +21,7 @@ def ops(name: Optional[str], as_json: bool) -> None:
     """
     described = [render.describe(cell) for cell in ([find_op(name)] if name else catalogue.cells())]
     if as_json:
-        streams.write_stdout(
-            orjson.dumps(described[0] if name else described, option=streams.json_style(True))
-        )
+        streams.write_stdout(streams.json_bytes(described[0] if name else described))
     elif name:
         streams.echo(render.details(described[0]))
     else:

@@ -2,7 +2,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import click
-import orjson
 
 from expanders import log
 from expanders.cell import Cell
@@ -61,7 +60,7 @@ def request(
     except Exception as error:
         report(error, document)
         context.exit(status_of(error))
-    streams.write(output, orjson.dumps(document, option=streams.json_style(pretty)))
+    streams.write(output, streams.json_bytes(document, pretty))
 
 
 def _attrs(cell: Cell, assignments: Sequence[str]) -> "dict[str, Any]":

@@ -1,5 +1,4 @@
 import click
-import orjson
 
 from expanders.render import op_schema
 from expanders.wire import schema as shipped
@@ -20,4 +19,4 @@ def schema(name: str) -> None:
     document = (
         shipped.load(name.lower()) if name.lower() in shipped.NAMES else op_schema.for_op(find_op(name))
     )
-    streams.write_stdout(orjson.dumps(document, option=streams.json_style(True)))
+    streams.write_stdout(streams.json_bytes(document))

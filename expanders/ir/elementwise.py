@@ -25,6 +25,7 @@ class Elementwise(Primitive):
         self, name: str, takes: frozenset[str], *, results: dict[str, str] | None = None, rounds: bool = True
     ) -> None:
         super().__init__(name, [Signature(operand, dtypes=takes) for operand in self.operand_names])
+        self.takes = takes
         self.results = results or {}
         self.rounds = rounds
 
@@ -43,7 +44,7 @@ class Unary(Elementwise):
 
     def of(self, x: Tensor) -> Tensor:
         """A call, with a short cut for an operand that plainly meets the signature."""
-        if isinstance(x, Node) and x.dtype in self.signatures[0].dtypes and not self.attrs:
+        if isinstance(x, Node) and x.dtype in self.takes and not self.attrs:
             return self.apply((x,))
         return self(x)
 
@@ -70,23 +71,27 @@ class Binary(Elementwise):
             x = y.trace.constant(x, y.dtype)
         elif not isinstance(y, Node):
             y = x.trace.constant(y, x.dtype)
-        if x.dtype == y.dtype and x.dtype in self.signatures[0].dtypes and not self.attrs:
-            return self.apply((x, y))
-        return self(x, y)
-
-    def apply(self, operands: tuple[Tensor, ...], attrs: Attrs = NO_ATTRS) -> Tensor:
-        x, y = operands
+        dtype = x.dtype
+        if dtype != y.dtype or dtype not in self.takes or self.attrs:
+            return self(x, y)
         if y.value is not None:
             if y.value == self.identity and not y.shape:
                 return x
             if x.value is not None:
-                return super().apply(operands, attrs)
-        elif x.value is not None and x.value == self.identity and self.commutes and not x.shape:
-            return y
-        trace = x.trace
-        if self.commutes and (self.name, (y, x)) in trace.known:
-            operands = (y, x)
-        return trace.emit(self, operands, attrs)
+                return super().apply((x, y))
+        elif self.commutes:
+            if x.value is not None and x.value == self.identity and not x.shape:
+                return y
+            if (self.name, (y, x)) in x.trace.known:
+                x, y = y, x
+        if not y.shape or (x.shape == y.shape and x.format == y.format):
+            shape, format = x.shape, x.format
+        else:
+            shape, format = broadcast_with(x.shape, x.format, y)
+        return x.trace.emit(self, (x, y), NO_ATTRS, (shape, self.results.get(dtype, dtype), format))
+
+    def apply(self, operands: tuple[Tensor, ...], attrs: Attrs = NO_ATTRS) -> Tensor:
+        return super().apply(operands, attrs) if attrs or self.attrs else self.of(*operands)
 
     def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
         x, y = operands
@@ -122,21 +127,34 @@ class Selection(Primitive):
     )
 
     def of(self, condition: Tensor, x: Tensor | float, y: Tensor | float) -> Tensor:
-        """x where the condition holds, else y."""
+        """x where the condition holds, else y. A short cut serves operands that plainly meet the signatures."""
+        if isinstance(condition, Node) and condition.dtype == "bool" and not self.attrs:
+            if isinstance(x, Node):
+                y = y if isinstance(y, Node) else x.trace.constant(y, x.dtype)
+                if x.dtype == y.dtype:
+                    return self.apply((condition, x, y))
+            elif isinstance(y, Node):
+                return self.apply((condition, y.trace.constant(x, y.dtype), y))
         return self(condition, x, y)
 
     def apply(self, operands: tuple[Tensor, ...], attrs: Attrs = NO_ATTRS) -> Tensor:
         condition, x, y = operands
-        shape = self.infer(operands, attrs)[0]
+        inferred = shape, _, _ = self.infer(operands, attrs)
         if condition.value is not None:
             return (x if condition.value else y).broadcast_to(shape)
         # AKG computes garbage from a tensor operand that it would have to broadcast.
-        operands = tuple([each if each.is_constant else each.broadcast_to(shape) for each in operands])
-        return condition.trace.emit(self, operands, attrs)
+        spread = [
+            each if each.shape == shape or each.is_constant else each.broadcast_to(shape) for each in operands
+        ]
+        return condition.trace.emit(self, tuple(spread), attrs, inferred)
 
     def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
-        shape, _, format = super().infer(operands, attrs)
-        return shape, operands[1].dtype, format
+        condition, x, y = operands
+        shape, format = condition.shape, condition.format
+        for operand in (x, y):
+            if operand.shape and (operand.shape != shape or operand.format != format):
+                shape, format = broadcast_with(shape, format, operand)
+        return shape, x.dtype, format
 
 
 class Conversion(Primitive):
@@ -154,7 +172,7 @@ class Conversion(Primitive):
             value = folding.convert(x.value, dtype in dtypes.INTEGERS)
             if x.trace.holds(value, dtype):
                 return x.trace.full(x.shape, value, dtype)
-        return x.trace.emit(self, (x,), attrs)
+        return x.trace.emit(self, (x,), attrs, (x.shape, dtype, x.format))
 
     def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
         return operands[0].shape, attrs["dst_type"], operands[0].format

@@ -66,6 +66,8 @@ class Node:
 class Dataflow:
     """Inputs, the primitives' nodes in dependency order, and outputs."""
 
+    __slots__ = ("inputs", "nodes", "outputs")
+
     def __init__(self, inputs: Sequence[Node], nodes: Sequence[Node], outputs: Sequence[Node]) -> None:
         self.inputs = inputs
         self.nodes = nodes

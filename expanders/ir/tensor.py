@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn, Optional, Union
 from expanders.errors import Declined, InvalidDefinition
 from expanders.ir import dtypes, formats, shapes
 from expanders.ir import primitives as p
-from expanders.ir.node import Node
+from expanders.ir.node import NO_ATTRS, Attrs, Node
 from expanders.ir.primitive import Primitive
 from expanders.ir.shapes import UNKNOWN, UNKNOWN_RANK, Shape
 
@@ -27,6 +27,21 @@ class Tensor(Node):
 
     trace: Trace
     operands: tuple[Tensor, ...]
+
+    def __init__(
+        self,
+        trace: Trace,
+        shape: Shape,
+        dtype: str,
+        format: str,
+        primitive: Primitive | None = None,
+        operands: tuple[Tensor, ...] = (),
+        attrs: Attrs = NO_ATTRS,
+    ) -> None:
+        # Not through Node.__init__: this is the hottest call of an expansion.
+        self.trace, self.shape, self.dtype = trace, shape, dtype
+        self.format, self.primitive, self.operands = format, primitive, operands
+        self.attrs, self.value, self.name = attrs, None, ""
 
     def __bool__(self) -> NoReturn:
         raise InvalidDefinition("a tensor has no truth value while it is traced; use where()")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, Callable, ClassVar, NamedTuple
 
 from expanders.errors import Declined, InvalidDefinition, InvalidRequest, brief
@@ -10,7 +11,7 @@ from expanders.ir import dtypes
 from expanders.ir import primitives as p
 from expanders.ir.formats import DEFAULT
 from expanders.ir.node import NO_ATTRS, Attrs
-from expanders.ir.primitive import Primitive
+from expanders.ir.primitive import Inferred, Primitive
 from expanders.ir.shapes import Shape
 from expanders.ir.tensor import Tensor
 
@@ -47,26 +48,33 @@ class Trace:
 
     def release(self) -> None:
         """Breaks the cycles between the trace and its tensors, so that both are freed at once."""
-        self.nodes, self.known, self.sources, self.writes, self.derivatives = [], {}, {}, {}, {}
+        del self.nodes, self.known, self.sources, self.writes, self.derivatives
 
     def input(self, shape: Shape, dtype: str, format: str = DEFAULT) -> Tensor:
-        tensor = Tensor(shape, dtype, format)
-        tensor.trace = self
-        return tensor
+        return Tensor(self, shape, dtype, format)
 
-    def emit(self, primitive: Primitive, operands: tuple[Tensor, ...], attrs: Attrs = NO_ATTRS) -> Tensor:
-        """The node for this application: an equal one from before, or a new one."""
+    def emit(
+        self,
+        primitive: Primitive,
+        operands: tuple[Tensor, ...],
+        attrs: Attrs = NO_ATTRS,
+        inferred: Inferred | None = None,
+    ) -> Tensor:
+        """The node for this application: an equal one from before, or a new one.
+
+        A caller that has the result's type at hand passes it as `inferred`.
+        """
         key = (primitive.name, operands, *attrs.items()) if attrs else (primitive.name, operands)
         tensor = self.known.get(key)
         if tensor is None:
-            tensor = self.known[key] = self.emit_distinct(primitive, operands, attrs)
+            shape, dtype, format = inferred or primitive.infer(operands, attrs)
+            tensor = self.known[key] = Tensor(self, shape, dtype, format, primitive, operands, attrs)
+            self.nodes.append(tensor)
         return tensor
 
     def emit_distinct(self, primitive: Primitive, operands: tuple[Tensor, ...], attrs: Attrs) -> Tensor:
         """A new node that is shared with no other."""
-        shape, dtype, format = primitive.infer(operands, attrs)
-        tensor = Tensor(shape, dtype, format, primitive, operands, attrs)
-        tensor.trace = self
+        tensor = Tensor(self, *primitive.infer(operands, attrs), primitive, operands, attrs)
         self.nodes.append(tensor)
         return tensor
 
@@ -81,21 +89,11 @@ class Trace:
     def constant(self, value: float, dtype: str) -> Tensor:
         tensor = self.known.get((dtype, value))
         if tensor is None:
-            tensor = self.known[dtype, value] = self._new_constant(value, dtype)
-        return tensor
-
-    def _new_constant(self, value: float, dtype: str) -> Tensor:
-        if not isinstance(value, (int, float)):
-            raise InvalidDefinition(f"an operand must be a tensor or a number, got {brief(value)}")
-        if dtype not in dtypes.REALS:
-            return self.full((), value, dtype)
-        is_float = dtype in dtypes.FLOATS
-        if not self.holds(value, dtype):
-            if not is_float and value % 1:
-                raise InvalidRequest(f"a constant for an {dtype} tensor must be whole, got {value}")
-            raise Declined(f"the constant {value} is not a finite {dtype}")
-        tensor = Tensor((), dtype, value=float(value) if is_float else int(value))
-        tensor.trace = self
+            if dtype not in dtypes.REALS:
+                return self.full((), value, dtype)
+            number = _in_dtype(value, dtype)
+            tensor = self.known[dtype, value] = Tensor(self, (), dtype, DEFAULT)
+            tensor.value = number
         return tensor
 
     def full(self, shape: Shape, value: float, dtype: str) -> Tensor:
@@ -108,3 +106,16 @@ class Trace:
         tensor = self.emit(p.Cast, (self.full(shape, bool(value), "int32"),), {"dst_type": "bool"})
         tensor.value = bool(value)
         return tensor
+
+
+@lru_cache(maxsize=256)
+def _in_dtype(value: float, dtype: str) -> float:
+    if not isinstance(value, (int, float)):
+        raise InvalidDefinition(f"an operand must be a tensor or a number, got {brief(value)}")
+    is_float = dtype in dtypes.FLOATS
+    if not Trace.holds(value, dtype):
+        if not is_float and value % 1:
+            raise InvalidRequest(f"a constant for an {dtype} tensor must be whole, got {value}")
+        raise Declined(f"the constant {value} is not a finite {dtype}")
+    # 0.0 and -0.0 are one key here, so the bytes of a reply must not depend on which came first.
+    return float(value) + 0.0 if is_float else int(value)

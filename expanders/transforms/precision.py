@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 from expanders.ir import dtypes
 from expanders.ir import primitives as p
@@ -10,84 +10,87 @@ from expanders.ir.node import TensorType
 from expanders.ir.tensor import Tensor
 from expanders.ir.trace import Trace
 
+_DOUBLES = frozenset({"float64", "complex128"})
+# A compiler accumulates in the declared type, so these round at every element.
+_ACCUMULATING = (p.ReduceSum, p.ReduceProd)
 
-def working_dtype(tensor_dtypes: Set[str | None]) -> str:
-    return "float64" if "float64" in tensor_dtypes or "complex128" in tensor_dtypes else "float32"
+
+def working_dtype(tensors: Sequence[TensorType], others: Sequence[str | None] = ()) -> str:
+    for tensor in tensors:
+        if tensor.dtype in _DOUBLES:
+            return "float64"
+    return "float32" if _DOUBLES.isdisjoint(others) else "float64"
 
 
 def widen(trace: Trace, inputs: Sequence[Tensor]) -> list[Tensor]:
     """The inputs with every float in the working type. A cast that the op never uses is dropped later."""
     working = trace.float_dtype
-    widened = list(inputs)
-    for position, tensor in enumerate(inputs):
-        if tensor.dtype != working and tensor.dtype in dtypes.FLOATS:
-            wide = widened[position] = p.Cast.apply((tensor,), {"dst_type": working})
+    attrs = {"dst_type": working}
+    widened = []
+    for tensor in inputs:
+        if tensor.dtype == working or tensor.dtype not in dtypes.FLOATS:
+            widened.append(tensor)
+        else:
+            wide = trace.emit(p.Cast, (tensor,), attrs, (tensor.shape, working, tensor.format))
             trace.sources[wide] = tensor
+            widened.append(wide)
     return widened
 
 
-def usual_dtype(computed: str, inputs: Sequence[TensorType]) -> str:
-    """A float result has the precision of the first inexact input, and a complex one of the first complex."""
-    if computed in dtypes.FLOATS:
-        for tensor in inputs:
-            if tensor.dtype in dtypes.INEXACT:
-                return dtypes.PART.get(tensor.dtype, tensor.dtype)
-        return "float32"
-    if computed in dtypes.COMPLEXES:
-        return next((tensor.dtype for tensor in inputs if tensor.dtype in dtypes.COMPLEXES), computed)
-    return computed
+def round_results(
+    trace: Trace, results: Sequence[Tensor], result_dtypes: Sequence[str], forced: str | None
+) -> list[Tensor]:
+    """The results in their dtypes. The trace's writes are rounded to theirs too."""
+    if trace.sources and not forced:
+        half = next(iter(trace.sources.values())).dtype
+        if half in dtypes.HALVES and _needs_no_widening(
+            trace, half, [*results, *trace.writes], result_dtypes
+        ):
+            results = _narrowed(trace, half, results)
+    for target, value in trace.writes.items():
+        trace.writes[target] = value.astype(target.dtype)
+    return list(map(Tensor.astype, results, result_dtypes))
 
 
-def narrow_if_exact(
-    trace: Trace, input_dtypes: Set[str], results: Sequence[Tensor], result_dtypes: Sequence[str]
-) -> Sequence[Tensor]:
-    """The results computed in half precision, where widening changes nothing; else as they are."""
-    inexact = dtypes.INEXACT.intersection([*input_dtypes, *result_dtypes])
-    if len(inexact) != 1:
-        return results
-    (half,) = inexact
-    if not _rounds_at_most_once(trace, half):
-        return results
+def _needs_no_widening(
+    trace: Trace, half: str, roots: Sequence[Tensor], result_dtypes: Sequence[str]
+) -> bool:
+    """Whether all floats are of one half type, and no step rounds or one does and the rest only move data."""
+    steps = trace.nodes[len(trace.sources) :]
+    computing = rounding = 0
+    for node in steps:
+        primitive = node.primitive
+        assert primitive is not None
+        if primitive is p.Cast:
+            if node.dtype in dtypes.INEXACT and node.dtype != half and node.operands[0].dtype != "bool":
+                return False
+        elif not primitive.only_moves_data:
+            computing += 1
+            rounding += primitive.rounds and node.dtype in dtypes.INEXACT
+            if rounding and (computing > 1 or primitive in _ACCUMULATING or not node.operands):
+                return False
+    for tensor in [*roots, *[operand for node in steps for operand in node.operands]]:
+        if tensor.primitive is None and tensor.dtype != half and tensor.dtype in dtypes.INEXACT:
+            is_exact_constant = tensor.value is not None and dtypes.half_holds(half, tensor.value)
+            if not is_exact_constant:
+                return False
+    return dtypes.INEXACT.intersection([*result_dtypes, *[x.dtype for x in trace.sources.values()]]) == {half}
+
+
+def _narrowed(trace: Trace, half: str, results: Sequence[Tensor]) -> list[Tensor]:
+    """The same steps on the inputs as they came."""
     wide = trace.float_dtype
-    narrow: dict[Tensor, Tensor] = {}
+    narrow = trace.sources.copy()
 
     def narrowed(tensor: Tensor) -> Tensor:
-        return (
-            tensor.astype(half) if tensor.is_constant and tensor.dtype == wide else narrow.get(tensor, tensor)
-        )
+        if tensor in narrow:
+            return narrow[tensor]
+        return trace.constant(tensor.value, half) if tensor.is_constant and tensor.dtype == wide else tensor
 
-    for node in tuple(trace.nodes):
+    for node in trace.nodes[len(narrow) :]:
         assert node.primitive is not None
         attrs = {**node.attrs, "dst_type": half} if node.attrs.get("dst_type") == wide else node.attrs
         narrow[node] = node.primitive.apply(tuple(map(narrowed, node.operands)), attrs)
-    trace.writes = {target: narrowed(value) for target, value in trace.writes.items()}
-    return [narrowed(result) for result in results]
-
-
-def _rounds_at_most_once(trace: Trace, half: str) -> bool:
-    """Whether no step rounds, or one does and the others only move data."""
-    steps, rounding = 0, 0
-    for node in trace.nodes:
-        primitive = node.primitive
-        assert primitive is not None
-        if node in trace.sources:
-            continue
-        if not node.operands or node.dtype in dtypes.COMPLEXES:
-            return False
-        for operand in node.operands:
-            is_float_constant = operand.value is not None and operand.dtype in dtypes.FLOATS
-            if is_float_constant and not dtypes.half_holds(half, operand.value):
-                return False
-        if primitive is p.Cast:
-            rounds = node.operands[0].dtype not in ("bool", half) and node.dtype != half
-        else:
-            rounds = primitive.rounds
-            steps += not primitive.only_moves_data
-        if rounds and node.dtype in dtypes.FLOATS:
-            # A compiler accumulates in the declared type, so a sum rounds at every element.
-            if primitive in (p.Cast, p.ReduceSum, p.ReduceProd):
-                return False
-            rounding += 1
-        if rounding and steps > 1:
-            return False
-    return True
+    for target, value in trace.writes.items():
+        trace.writes[target] = narrowed(value)
+    return list(map(narrowed, results))

@@ -15,7 +15,7 @@ def seal(
     trace: Trace,
     inputs: Sequence[Tensor],
     results: Sequence[Tensor],
-    formats: Sequence[str],
+    formats: Sequence[str] | None,
     writes: dict[Tensor, Tensor],
     chains_writes: bool,
 ) -> Dataflow:
@@ -26,9 +26,10 @@ def seal(
         if output.primitive is None or output in taken:
             output = outputs[position] = _copy(output)
         taken.add(output)
-        output.format = formats[position]
+        if formats:
+            output.format = formats[position]
     live = reachable(trace.nodes, outputs)
-    return Dataflow(inputs, [node for node in trace.nodes if node in live], outputs)
+    return Dataflow(inputs, list(filter(live.__contains__, trace.nodes)), outputs)
 
 
 def _with_writes(results: Sequence[Tensor], writes: dict[Tensor, Tensor], chain_all: bool) -> list[Tensor]:
@@ -41,7 +42,7 @@ def _with_writes(results: Sequence[Tensor], writes: dict[Tensor, Tensor], chain_
         else:
             outputs[0] = p.InplaceAssign.apply((target, value, outputs[0]), {"fake_output": True})
     for position, target in assigned.items():
-        outputs[position] = p.Assign(target, outputs[position])
+        outputs[position] = p.Assign.apply((target, outputs[position]))
     return outputs
 
 

@@ -90,7 +90,7 @@ def _judge(call: Call, graph: Dataflow, inputs: Sequence[Array], got: Outcome) -
         worst = tolerance.worst(value, expected, node.dtype, allowed)
         if not worst.is_right and node.dtype in dtypes.INEXACT:
             # Where terms cancel, no graph can do better than the rounding of its inputs allows.
-            working = call.precision or precision.working_dtype({each.dtype for each in call.inputs})
+            working = call.precision or precision.working_dtype(call.inputs)
             nudged = nudged or [
                 labelled(call, graph, each) for each in reference.nudged_outcomes(call, inputs, working)
             ]

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import json
+from functools import lru_cache
+from math import isfinite
 from typing import Any
 
 import orjson
 
 from expanders.errors import InvalidDefinition
-from expanders.ir.node import Attrs, Dataflow, Node
+from expanders.ir.node import Dataflow, Node
+from expanders.ir.shapes import Shape
 
 Json = dict[str, Any]
 
-_SCALAR = (1,)
 _TAGS = {str: "str", int: "int", bool: "bool", float: "float"}
 
 
 class Graph(Dataflow):
     """What an expansion gives. `op` is the graph's name on the wire."""
 
+    __slots__ = ("op", "process")
+
     def __init__(self, dataflow: Dataflow, op: str = "main", process: str = "") -> None:
-        super().__init__(dataflow.inputs, dataflow.nodes, dataflow.outputs)
+        self.inputs, self.nodes, self.outputs = dataflow.inputs, dataflow.nodes, dataflow.outputs
         self.op = op
         self.process = process
 
@@ -27,89 +32,70 @@ class Graph(Dataflow):
         self.process = process
 
     def dump(self) -> Json:
-        """The graph as JSON values, sharing nothing with the graph or with each other."""
+        """The graph as JSON values."""
         document: Json = orjson.loads(self.to_json())
         return document
 
-    def to_json(self, option: int = 0) -> bytes:
-        """The graph as UTF-8 JSON. `option` is orjson's."""
-        return orjson.dumps(self._document(), option=option)
-
-    def _document(self) -> Json:
-        # A tensor is described once, and the description shared by all its uses.
-        uses: dict[Node, list[Json]] = {}
-        inputs, ops = [], []
-        for node in self.inputs:
-            uses[node] = use = [_as_operand(node, f"t{len(uses)}")]
-            inputs.append([_at_boundary(use[0])])
+    def to_json(self, pretty: bool = False) -> str:
+        if pretty:
+            # Not orjson, whose releases spell some numbers differently.
+            return json.dumps(self.dump(), indent=2, ensure_ascii=False)
+        # Written as text, each tensor once for all its uses: building dicts takes twice as long.
+        shapes: dict[Shape, str] = {}
+        uses: dict[Node, str] = {}
+        boundary = dict.fromkeys([*self.inputs, *self.outputs], "")
+        ops = []
         constants = 0
-        for node in self.nodes:
+        for index, node in enumerate([*self.inputs, *self.nodes]):
+            shape = shapes.get(node.shape)
+            if shape is None:
+                shape = shapes[node.shape] = orjson.dumps(node.shape or (1,)).decode()
+            rest = f'"shape":{shape},"tensor_name":"t{index}","format":{_quoted(node.format)}}}'
+            uses[node] = use = f'[{{"data_type":"{node.dtype}","name":"",{rest}]'
+            if node in boundary:
+                boundary[node] = f'{{"data_type":"{node.dtype}",{rest}'
+            if node.primitive is None:
+                continue
             operands = []
             for operand in node.operands:
                 if operand in uses:
                     operands.append(uses[operand])
                 else:
-                    operands.append([_as_constant(operand, f"c{constants}")])
+                    operands.append(
+                        f'[{{"data_type":"{operand.dtype}","value":{operand.value!r},"name":"","shape":[1],'
+                        f'"tensor_name":"c{constants}","format":"DefaultFormat"}}]'
+                    )
                     constants += 1
-            uses[node] = use = [_as_operand(node, f"t{len(uses)}")]
-            attrs = _attrs(node.attrs) if node.attrs else ()
+            attrs = ",".join(map(_attr, node.attrs, node.attrs.values())) if node.attrs else ""
             ops.append(
-                {"attr": attrs, "impl_path": "", "input_desc": operands, "name": node.op, "output_desc": use}
+                f'{{"attr":[{attrs}],"impl_path":"","input_desc":[{",".join(operands)}],'
+                f'"name":{_quoted(node.primitive.name)},"output_desc":{use}}}'
             )
-        return {
-            "composite": True,
-            "composite_graph": "",
-            "id": 0,
-            "input_desc": inputs,
-            "op": self.op,
-            "op_desc": ops,
-            "output_desc": [_at_boundary(uses[node][0]) for node in self.outputs],
-            "platform": "AKG",
-            "process": self.process,
-        }
+        describe = boundary.__getitem__
+        inputs = f"[{'],['.join(map(describe, self.inputs))}]" if self.inputs else ""
+        return (
+            f'{{"composite":true,"composite_graph":"","id":0,"input_desc":[{inputs}],"op":{_quoted(self.op)},'
+            f'"op_desc":[{",".join(ops)}],"output_desc":[{",".join(map(describe, self.outputs))}],'
+            f'"platform":"AKG","process":{orjson.dumps(self.process).decode()}}}'
+        )
 
 
-def _as_operand(node: Node, name: str) -> Json:
-    shape = node.shape or _SCALAR
-    return {"data_type": node.dtype, "name": "", "shape": shape, "tensor_name": name, "format": node.format}
+@lru_cache(maxsize=256)
+def _quoted(name: str) -> str:
+    return orjson.dumps(name).decode()
 
 
-def _at_boundary(operand: Json) -> Json:
-    described = operand.copy()
-    del described["name"]
-    return described
-
-
-def _as_constant(node: Node, name: str) -> Json:
-    return {
-        "data_type": node.dtype,
-        "value": node.value,
-        "name": "",
-        "shape": _SCALAR,
-        "tensor_name": name,
-        "format": node.format,
-    }
-
-
-def _attrs(attrs: Attrs) -> list[Json]:
-    described = []
-    for name, value in attrs.items():
-        tag = _TAGS.get(type(value))
-        if tag is None:
-            tag = _list_tag(name, value)
-            if name == "shape":
-                value = value or _SCALAR
-        described.append({"name": name, "value": value, "data_type": tag})
-    return described
-
-
-def _list_tag(name: str, value: Any) -> str:
+@lru_cache(maxsize=256, typed=True)
+def _attr(name: str, value: Any) -> str:
+    tag = _TAGS.get(type(value))
     if isinstance(value, tuple):
         types = set(map(type, value))
-        if types <= {int}:
-            return "listInt"
-        if types == {str}:
-            return "listStr"
-    raise InvalidDefinition(
-        f"attr {name} must be a str, int, bool, float, or a list of int or str, got {value!r}"
-    )
+        tag = "listInt" if types <= {int} else "listStr" if types == {str} else None
+        if name == "shape":
+            value = value or (1,)
+    if tag is None or (tag == "float" and not isfinite(value)):
+        raise InvalidDefinition(
+            f"attr {name} must be a str, int, bool or finite float, or a list of int or str, got {value!r}"
+        )
+    text = repr(value) if tag == "float" else orjson.dumps(value).decode()
+    return f'{{"name":{_quoted(name)},"value":{text},"data_type":"{tag}"}}'

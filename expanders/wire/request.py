@@ -6,15 +6,19 @@ from math import prod
 from typing import Any, NamedTuple
 
 from expanders.errors import InvalidRequest, MissingField, brief
-from expanders.ir import dtypes, formats, shapes
+from expanders.ir import dtypes, formats
 from expanders.ir.formats import DEFAULT, FRACTAL_NZ
 from expanders.ir.node import Attrs, TensorType
+from expanders.ir.shapes import MAX_ELEMENTS, MAX_RANK, within_limits
 from expanders.wire import schema
 from expanders.wire.document import require_object
 
 Json = dict[str, Any]
 
 MAX_INPUTS = 100_000
+
+# Makes a named tuple in a third of the time that its own constructor takes.
+_new_tuple = tuple.__new__
 
 
 class Request(NamedTuple):
@@ -67,17 +71,16 @@ def _read_tensors(descriptions: list[Json], key: str) -> list[TensorType]:
     for description in descriptions:
         shape = tuple(description["shape"])
         size = prod(shape)
-        if type(size) is not int or not 0 < size <= shapes.MAX_ELEMENTS:
-            shape = shapes.within_limits(tuple(map(int, shape)), (key, len(tensors), "shape"))
+        if type(size) is not int or not 0 < size <= MAX_ELEMENTS:
+            shape = within_limits(tuple(map(int, shape)), (key, len(tensors), "shape"))
         dtype = description["data_type"]
         if dtype not in dtypes.ALL:
             dtype = dtype.lower()
-        format = description.get("format", DEFAULT)
-        if format == DEFAULT:
-            tensors.append(TensorType(shape, dtype))
-        else:
+        format, padded = description.get("format", DEFAULT), False
+        if format != DEFAULT:
             format = formats.canonical(format) or DEFAULT
-            tensors.append(TensorType(shape, dtype, format, format == FRACTAL_NZ and _is_padded(description)))
+            padded = format == FRACTAL_NZ and _is_padded(description)
+        tensors.append(_new_tuple(TensorType, (shape, dtype, format, padded)))
     return tensors
 
 
@@ -85,7 +88,7 @@ def _is_padded(description: Json) -> bool:
     logical = description.get("infer_shape", description.get("ori_shape"))
     if not (isinstance(logical, list) and all(type(size) is int and size > 0 for size in logical)):
         return False
-    return 0 < len(logical) <= shapes.MAX_RANK and prod(logical) < prod(description["shape"])
+    return 0 < len(logical) <= MAX_RANK and prod(logical) < prod(description["shape"])
 
 
 def _attr_pairs(entry: Json, flat: bool) -> Any:
