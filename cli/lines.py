@@ -5,32 +5,38 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from io import BufferedIOBase
-from typing import Any, Callable, Optional, cast
+from typing import Optional, cast
 
 from expanders import files
-from expanders.dispatch import expansion_of, report
+from expanders.dispatch import reply_to, report
 from expanders.errors import InvalidDocument, joint_status, status_of
 from expanders.wire.document import MAX_REQUEST_BYTES, WRONG_ENCODING, parse
 
 from . import streams
+from .background import writing_to
 from .loading import about
 
-_CHUNK_BYTES = 2**16
+_CHUNK_BYTES = 2**18
 
 
 def expand_lines(path: str, output: str, precision: Optional[str]) -> int:
+    statuses: set[int] = set()
     with about(path), ExitStack() as stack:
         requests = sys.stdin.buffer if path == streams.STDIO else stack.enter_context(open(path, "rb"))
-        write: Callable[[bytes], object] = streams.write_stdout
-        if output != streams.STDIO:
-            write = stack.enter_context(files.replacing(output)).write
-        return _serve(cast(BufferedIOBase, requests), write, streams.source_name(path), precision)
+        file = stack.enter_context(
+            streams.writing_stdout() if output == streams.STDIO else files.replacing(output)
+        )
+        write = stack.enter_context(writing_to(file.fileno()))
+        for block in _replies(cast(BufferedIOBase, requests), streams.source_name(path), precision, statuses):
+            write(block)
+    return joint_status(statuses)
 
 
-def _serve(
-    requests: BufferedIOBase, write: Callable[[bytes], object], name: str, precision: Optional[str]
-) -> int:
-    number, statuses = 0, set()
+def _replies(
+    requests: BufferedIOBase, name: str, precision: Optional[str], statuses: "set[int]"
+) -> Iterator[bytes]:
+    """A block of replies for each read. Each failure adds its exit status to `statuses`."""
+    number = 0
     for lines in _lines_as_they_come(requests):
         if number == 0 and lines[0].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             # Said once, not for every line.
@@ -38,20 +44,16 @@ def _serve(
         replies = []
         for line in lines:
             number += 1
-            if not line.removeprefix(codecs.BOM_UTF8).strip():
-                continue
-            source = f"{name}:{number}"
-            document: Any = None
+            document = None
             try:
                 document = parse(line)
-                replies.append(expansion_of(document, precision, source).graph.to_json())
+                replies.append(reply_to(document, precision, f"{name}:{number}"))
             except Exception as error:
-                report(error, document, source, batch=True)
-                statuses.add(status_of(error))
-                replies.append("null")
-        if replies and not write("\n".join([*replies, ""]).encode()):
-            break
-    return joint_status(statuses)
+                if line.removeprefix(codecs.BOM_UTF8).strip():
+                    report(error, document, f"{name}:{number}", batch=True)
+                    statuses.add(status_of(error))
+                    replies.append(b"null")
+        yield b"\n".join([*replies, b""])
 
 
 def _lines_as_they_come(stream: BufferedIOBase) -> Iterator["list[bytes]"]:

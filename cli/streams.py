@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterable
-from typing import Optional
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, Optional
 
 import click
 import orjson
@@ -30,18 +31,22 @@ def read(path: str, limit: int) -> bytes:
     return files.read_stream(sys.stdin.buffer, limit) if path == STDIO else files.read(path, limit)
 
 
-def write_stdout(data: bytes) -> bool:
-    """False once the reader has gone, which is no error: `| head` has what it wanted."""
+@contextmanager
+def writing_stdout() -> Iterator[BinaryIO]:
+    """The block ends quietly once the reader has gone: `| head` has what it wanted."""
     try:
-        sys.stdout.buffer.write(data)
+        yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     except OSError as error:
         # Python flushes again at exit, and would complain of what is left in the buffer.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
-            return False
-        raise files.FileError("standard output", "write", error) from None
-    return True
+        if not isinstance(error, BrokenPipeError):
+            raise files.FileError("standard output", "write", error) from None
+
+
+def write_stdout(data: bytes) -> None:
+    with writing_stdout() as stdout:
+        stdout.write(data)
 
 
 def write(path: str, data: bytes) -> None:

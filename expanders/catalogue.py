@@ -56,6 +56,10 @@ def cells() -> list[Cell]:
     return [cell for cell in map(find, all_keys()) if cell is not None]
 
 
+def is_builtin(cell: Cell) -> bool:
+    return cell.name.lower() in _families()
+
+
 def family_of(cell: Cell) -> str:
     return _families().get(cell.name.lower(), "plugin")
 

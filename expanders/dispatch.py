@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Callable, NamedTuple
 
-from expanders import catalogue, log
+from expanders import catalogue, log, templates
 from expanders.call import Call, bind
 from expanders.cell import Cell, MixedPrecisionType
 from expanders.contract import ShapeMismatch
@@ -20,13 +20,11 @@ from expanders.errors import (
 )
 from expanders.ir.node import Dataflow
 from expanders.lowering import lower
+from expanders.spelling import near_misses
 from expanders.wire import request as wire
 from expanders.wire.document import parse, require_object
 from expanders.wire.graph import Graph
 from expanders.wire.request import Json, Request
-
-_BOOKKEEPING = frozenset({"input_names", "output_names", "side_effect_mem", "use_locking", "n", "dst_type"})
-_MOST_ATTRS_COMPARED = 100
 
 
 class Expansion(NamedTuple):
@@ -46,7 +44,7 @@ def get_op_expander(json_str: str) -> str | None:
         if not isinstance(json_str, (str, bytes)):
             raise InvalidDocument(f"a request must be a JSON string, got {type(json_str).__name__}")
         document = parse(json_str)
-        return expansion_of(document).graph.to_json()
+        return reply_to(document).decode()
     except Exception as error:
         keeps_stock_kernel = isinstance(error, Declined) and wire.is_flat(document)
         report(error, document, level=log.INFO if keeps_stock_kernel else log.ERROR)
@@ -71,25 +69,57 @@ def expansion_of(
     build: Callable[[Call], Dataflow] = lower,
 ) -> Expansion:
     """`source` names the request's file in warnings. `build` makes the graph of the call."""
+    try:
+        return _expansion(*_read(document, source, cell), precision, build)
+    except ExpanderError as error:
+        _locate(error, document)
+        raise
+
+
+def reply_to(document: Any, precision: str | None = None, source: str = "") -> bytes:
+    """The JSON of the graph that `expansion_of` gives, sooner where many requests are alike."""
+    try:
+        cell, request = _read(document, source)
+        return templates.reply(cell, request, precision, _graph)
+    except ExpanderError as error:
+        _locate(error, document)
+        raise
+
+
+def _read(document: Any, source: str, cell: Cell | None = None) -> tuple[Cell, Request]:
     name = wire.kernel_info(document)["name"]
     # A name that is not a string is left for the schema to refuse.
     if cell is None and isinstance(name, str):
         cell = catalogue.find(name.lower())
         if cell is None:
             raise UnknownOp(name, catalogue.nearest(name))
+    request = wire.read(document)
+    assert cell is not None
+    if request.attrs and not cell.signature.attr_keys.issuperset(request.attrs):
+        for given, meant in near_misses(cell.signature.attr_keys, request.attrs):
+            log.write(
+                log.WARNING, _at(source, f"{cell.name} has no attr {brief(given)}; did you mean {meant}?")
+            )
+    return cell, request
+
+
+def _locate(error: ExpanderError, document: Any) -> None:
+    if not (error.path or isinstance(error, (MissingField, UnknownOp))):
+        error.path = wire.path_to(error.subject, document)
+
+
+def _graph(cell: Cell, request: Request, precision: str | None) -> Graph:
+    return _expansion(cell, request, precision, lower).graph
+
+
+def _expansion(
+    cell: Cell, request: Request, precision: str | None, build: Callable[[Call], Dataflow]
+) -> Expansion:
+    call = bind(cell, request, precision)
     try:
-        request = wire.read(document)
-        assert cell is not None
-        if request.attrs and not cell.signature.attr_keys.issubset(request.attrs):
-            _warn_of_near_misses(cell, request, source)
-        call = bind(cell, request, precision)
-        try:
-            dataflow = build(call)
-        except ShapeMismatch as mismatch:
-            call, dataflow = _with_true_scalars(call, request, build, mismatch)
-    except ExpanderError as error:
-        error.path = error.path or wire.path_to(error.subject, document)
-        raise
+        dataflow = build(call)
+    except ShapeMismatch as mismatch:
+        call, dataflow = _with_true_scalars(call, request, build, mismatch)
     return Expansion(call, Graph(dataflow, cell.name if request.flat else "main", request.process))
 
 
@@ -105,22 +135,6 @@ def _with_true_scalars(
         except ExpanderError:
             pass
     raise mismatch
-
-
-def _warn_of_near_misses(cell: Cell, request: Request, source: str) -> None:
-    known = cell.signature.attr_keys
-    strangers = [name for name in request.attrs if name not in known and name not in _BOOKKEEPING]
-    for given in strangers[:_MOST_ATTRS_COMPARED]:
-        from difflib import get_close_matches
-
-        missing = sorted(known.difference(request.attrs))
-        shortened = [
-            name for name in missing if len(given) > 2 and (name.startswith(given) or given.startswith(name))
-        ]
-        for meant in get_close_matches(given[:100], missing, n=1, cutoff=0.75) or shortened[:1]:
-            log.write(
-                log.WARNING, _at(source, f"{cell.name} has no attr {brief(given)}; did you mean {meant}?")
-            )
 
 
 def _at(source: str, message: str) -> str:

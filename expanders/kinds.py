@@ -3,7 +3,6 @@
 A bare `Tensor` is a float tensor. Attrs may also be annotated `bool`, `int`, `float` or `str`.
 """
 
-from dataclasses import dataclass, replace
 from typing import Annotated, Any, Callable, NamedTuple, Optional, Union
 
 from expanders.ir import conversions, dtypes, formats
@@ -16,15 +15,23 @@ class InputKind(NamedTuple):
     dtypes: "frozenset[str]"
 
 
-# Not a tuple: `Optional[...]` hashes an annotation, and a schema cannot be hashed.
-@dataclass(frozen=True, eq=False)
 class AttrKind:
-    description: str
-    schema: "dict[str, Any]"
-    # Gives the value that the op sees, or raises TypeError or ValueError.
-    convert: Callable[[Any], Any]
-    holds_axes: bool = False
-    envelope_only: bool = False
+    """`convert` gives the value that the op sees, or raises TypeError or ValueError."""
+
+    def __init__(
+        self,
+        description: str,
+        schema: "dict[str, Any]",
+        convert: Callable[[Any], Any],
+        *,
+        holds_axes: bool = False,
+        envelope_only: bool = False,
+    ) -> None:
+        self.description = description
+        self.schema = schema
+        self.convert = convert
+        self.holds_axes = holds_axes
+        self.envelope_only = envelope_only
 
 
 class DerivedKind(NamedTuple):
@@ -112,17 +119,25 @@ AnyTensor = Annotated[Tensor, InputKind("any", dtypes.ALL)]
 
 Axis = Annotated[
     int,
-    AttrKind("one axis", {**_integers_schema(), "minItems": 1, "maxItems": 1}, conversions.one_integer, True),
+    AttrKind(
+        "one axis",
+        {**_integers_schema(), "minItems": 1, "maxItems": 1},
+        conversions.one_integer,
+        holds_axes=True,
+    ),
 ]
 # The op sees an empty list as None: every axis.
 Axes = Annotated[
     Union[int, _Ints, None],
     AttrKind(
-        "an axis or a list of axes", _integers_schema(), lambda v: conversions.integers(v) or None, True
+        "an axis or a list of axes",
+        _integers_schema(),
+        lambda v: conversions.integers(v) or None,
+        holds_axes=True,
     ),
 ]
 NewAxes = Annotated[
-    _Ints, AttrKind("an axis or a list of axes", _integers_schema(), conversions.integers, True)
+    _Ints, AttrKind("an axis or a list of axes", _integers_schema(), conversions.integers, holds_axes=True)
 ]
 Ints = Annotated[_Ints, PLAIN_ATTRS[tuple]]
 Sizes = Annotated[_Ints, _integers_from(0)]
@@ -139,7 +154,9 @@ Probability = Annotated[
 ]
 DType = Annotated[str, AttrKind("a dtype", any_case(tuple(dtypes.ABBREVIATION)), conversions.dtype_name)]
 # Turns an output off, which only the envelope form can do: a flat request expects them all.
-OutputSwitch = Annotated[bool, replace(PLAIN_ATTRS[bool], envelope_only=True)]
+OutputSwitch = Annotated[
+    bool, AttrKind("true or false", {"type": "boolean"}, conversions.boolean, envelope_only=True)
+]
 
 ChannelsLast = Annotated[bool, DerivedKind(_channels_last, ("format", "data_format"))]
 OnCpu = Annotated[bool, DerivedKind(lambda request: request.process.lower() == "cpu")]

@@ -38,6 +38,8 @@ class Primitive:
     # A graph on the wire names its primitives; the first one declared under a name answers to it.
     declared: ClassVar[dict[str, Primitive]] = {}
     subclasses: ClassVar[dict[str, type[Primitive]]] = {}
+    # Counts the changes to primitives' attrs, each of which may change what an op emits.
+    revision: ClassVar[int] = 0
 
     def __init_subclass__(cls) -> None:
         if not cls.__module__.startswith(f"{__package__}."):
@@ -72,6 +74,7 @@ class Primitive:
     def add_attr(self, name: str, value: Any) -> Primitive:
         """Sets an attr for every node emitted from now on."""
         self.attrs[name] = value
+        Primitive.revision += 1
         return self
 
     def get_attr_dict(self) -> Attrs:

@@ -47,7 +47,7 @@ class Noise(Primitive):
     signatures = (keyword("shape", integers), keyword("seed", integer, 0), keyword("seed2", integer, 0))
 
     def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
-        if not shapes.is_static(attrs["shape"]):
+        if any(size < 0 for size in attrs["shape"]):
             raise InvalidRequest(f"{self.name} needs a known shape, got {list(attrs['shape'])}")
         return shapes.within_limits(attrs["shape"]), "float32", DEFAULT
 

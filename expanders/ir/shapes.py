@@ -21,7 +21,7 @@ def stored(shape: Shape) -> Shape:
 
 
 def is_static(shape: Shape) -> bool:
-    return not shape or min(shape) >= 0
+    return UNKNOWN not in shape and -2 not in shape
 
 
 def is_scalar(shape: Shape) -> bool:

@@ -61,7 +61,7 @@ class Reshaping(Structural):
         return x.trace.emit(self, (x,), attrs)
 
     def infer_shape(self, x: Shape, shape: Shape) -> Shape:
-        self.require(shape.count(UNKNOWN) <= 1 and min(shape, default=1) >= UNKNOWN, x, shape=shape)
+        self.require(shape.count(UNKNOWN) <= 1 and all(size >= UNKNOWN for size in shape), x, shape=shape)
         if not shapes.is_static(x):
             return shape
         size, known = prod(x), abs(prod(shape))
@@ -89,7 +89,9 @@ class Broadcasting(Structural):
         return result
 
     def infer_shape(self, x: Shape, shape: Shape) -> Shape:
-        fits = shapes.is_static(shape) and shapes.broadcast(shapes.stored(x), shape) == shapes.stored(shape)
+        fits = all(size >= 0 for size in shape) and shapes.broadcast(
+            shapes.stored(x), shape
+        ) == shapes.stored(shape)
         self.require(fits, x, shape=shape)
         return shape
 

@@ -13,6 +13,7 @@ from expanders.ir.formats import DEFAULT
 from expanders.ir.node import NO_ATTRS, Attrs
 from expanders.ir.primitive import Inferred, Primitive
 from expanders.ir.shapes import Shape
+from expanders.ir.symbolic import Size
 from expanders.ir.tensor import Tensor
 
 # From a function's argument, its result and the result's gradient, to the argument's gradient.
@@ -86,12 +87,14 @@ class Trace:
         lowest, highest = dtypes.FINITE_RANGE[dtype]
         return lowest <= value <= highest and (dtype in dtypes.FLOATS or value % 1 == 0)
 
-    def constant(self, value: float, dtype: str) -> Tensor:
+    def constant(self, value: Any, dtype: str) -> Tensor:
         tensor = self.known.get((dtype, value))
         if tensor is None:
             if dtype not in dtypes.REALS:
                 return self.full((), value, dtype)
-            number = _in_dtype(value, dtype)
+            # Every size that is within the limits is exact in a Python float and finite in a float32.
+            is_symbolic = type(value) is Size and dtype in ("float32", "float64")
+            number = value if is_symbolic else _in_dtype(value, dtype)
             tensor = self.known[dtype, value] = Tensor(self, (), dtype, DEFAULT)
             tensor.value = number
         return tensor
