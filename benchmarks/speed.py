@@ -74,7 +74,7 @@ def lines(folder: Path) -> None:
         rounds=5,
     )
     print(
-        f"--lines: {ratio:.2f} of the library's throughput ({command:.1f} against {library:.1f} s for 100,000)"
+        f"--lines: {ratio:.2f} of the library ({command:.1f} against {library:.1f} s for 100,000)"
     )
 
 
@@ -83,7 +83,7 @@ def memory(folder: Path) -> None:
         seconds_and_mib([GKERNEL, "expand", "--lines", saved(folder, n)])[1] for n in (100_000, 1_000_000)
     )
     print(
-        f"--lines memory: {many / few:.3f}x at 1,000,000 requests ({many:.1f} against {few:.1f} MiB at 100,000)"
+        f"--lines memory: {many / few:.3f}x at 1,000,000 ({many:.1f} against {few:.1f} MiB at 100,000)"
     )
 
 

@@ -10,6 +10,8 @@ import expanders
 from expanders import log
 from expanders.errors import explain, status_of
 
+from .startup import import_validator
+
 _COMMANDS = ("expand", "request", "check", "verify", "run", "grad", "show", "diff", "ops", "schema")
 _INTERRUPTED = 130
 
@@ -21,6 +23,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> Optional[click.Command]:
         if cmd_name not in _COMMANDS:
             return None
+        import_validator()
         command: click.Command = getattr(import_module(f"{__package__}.commands.{cmd_name}"), cmd_name)
         return command
 

@@ -3,19 +3,21 @@
 from .support import request
 
 FLOATS = ("f16", "bf16", "f32", "f64")
-INTEGER_OPS = """ReLU ReluGrad Square SquaredDifference AddN FusedMulAdd Addcmul DivMod MaximumGrad MinimumGrad BiasAdd
-    BiasAddGrad SumExt SquareSumV1 EqualCount ArgMaxWithValue ArgMinWithValue Tile ExpandDims Unsqueeze Squeeze
-    Identity OnesLike ZerosLike ZerosLikeExt FillV2 Slice Gather RepeatInterleaveInt MatMul BatchMatMul AssignAdd
-    Muls SigmoidCrossEntropyWithLogits"""
+INTEGER_OPS = """ReLU ReluGrad Square SquaredDifference AddN FusedMulAdd Addcmul DivMod MaximumGrad
+    MinimumGrad BiasAdd BiasAddGrad SumExt SquareSumV1 EqualCount ArgMaxWithValue ArgMinWithValue Tile
+    ExpandDims Unsqueeze Squeeze Identity OnesLike ZerosLike ZerosLikeExt FillV2 Slice Gather
+    RepeatInterleaveInt MatMul BatchMatMul AssignAdd Muls SigmoidCrossEntropyWithLogits"""
 
 # x is a tensor, b one that broadcasts to it, s a scalar, c a vector per channel, r a row per replica,
 # n a count per replica, p a parameter over trailing axes, m a statistic over trailing axes.
 TEMPLATES = {
-    "x": """GeLU FastGeLU ReLU Sigmoid SiLU Softplus SoftplusExt Softsign LeakyReLUExt EluExt HShrink HSigmoid HSwish
-        Softmax LogSoftmax Square Muls Erf Erfc Tanh Sinh Cosh AsinhExt AcoshExt ReduceMean MeanExt SumExt
-        SquareSumV1 FloatStatus ArgMaxWithValue ArgMinWithValue Tile ExpandDims Unsqueeze Squeeze Identity OnesLike
-        ZerosLike ZerosLikeExt Slice RepeatInterleaveInt CAbs BiasAddGrad BatchNormStats""",
-    "xx": """LogSoftmaxGrad SoftmaxBackward SoftmaxCrossEntropyWithLogits EqualCount GkDropout SquareSumAll""",
+    "x": """GeLU FastGeLU ReLU Sigmoid SiLU Softplus SoftplusExt Softsign LeakyReLUExt EluExt HShrink
+        HSigmoid HSwish Softmax LogSoftmax Square Muls Erf Erfc Tanh Sinh Cosh AsinhExt AcoshExt ReduceMean
+        MeanExt SumExt SquareSumV1 FloatStatus ArgMaxWithValue ArgMinWithValue Tile ExpandDims Unsqueeze
+        Squeeze Identity OnesLike ZerosLike ZerosLikeExt Slice RepeatInterleaveInt CAbs BiasAddGrad
+        BatchNormStats""",
+    "xx": """LogSoftmaxGrad SoftmaxBackward SoftmaxCrossEntropyWithLogits EqualCount GkDropout
+        SquareSumAll""",
     "xb": """FastGeLUGrad ReluGrad SigmoidGrad SiLUGrad SoftplusGrad TanhGrad SigmoidCrossEntropyWithLogits
         AssignAdd SqrtGrad RsqrtGrad DropoutGrad""",
     "bb": "SquaredDifference AddExt SubExt DivMod LogicalXor CAdd CSub CMul CDiv CRealDiv",
@@ -109,6 +111,8 @@ def attrs_for(op, shape, norm, params, random):
     flag, number = pick(("true", "false")), pick((0.25, 0.3, 1, 2.5, -1.5))
     begin = [random.randrange(size) for size in shape]
     size = [pick((-1, random.randint(1, limit - start))) for start, limit in zip(begin, shape)]
+    layer_axes = f"begin_norm_axis={signed(norm)} begin_params_axis={signed(params)}"
+    units = [signed(at) for at in range(rank) if shape[at] == 1]
     table = {
         "Softmax LogSoftmax LogSoftmaxGrad SoftmaxGradExt ClipByNorm SquareSumV1": f"axis={axes}",
         "SoftmaxBackward": f"dim={axis}",
@@ -116,7 +120,7 @@ def attrs_for(op, shape, norm, params, random):
         "MeanExt": f"dim={axes} keepdim={flag} dtype={pick(('null', 'float32', 'float64'))}",
         "SumExt": f"dim={axes} keepdim={flag} dtype={pick(('null', 'float32', 'int64'))}",
         "ArgMaxWithValue ArgMinWithValue": f"axis={axis} keep_dims={flag}",
-        "LayerNorm LayerNormGrad": f"begin_norm_axis={signed(norm)} begin_params_axis={signed(params)} epsilon=1e-5",
+        "LayerNorm LayerNormGrad": f"{layer_axes} epsilon=1e-5",
         "BatchNorm BatchNormGrad": f"is_training={flag}",
         "Adam": f"use_nesterov={flag}",
         "ApplyMomentum": f"use_nesterov={flag} gradient_scale={number}",
@@ -131,7 +135,7 @@ def attrs_for(op, shape, norm, params, random):
         "MaximumGrad MinimumGrad": f"{pick(('grad_x', 'grad_y'))}={flag}",
         "Tile": f"multiples={listed(random.choices((1, 2, 3), k=random.randint(1, 4)))}",
         "ExpandDims Unsqueeze": f"axis={pick((axis, listed((axis, 0))))}",
-        "Squeeze": f"axis={listed(signed(at) for at, size in enumerate(shape) if size == 1 and flag == 'true')}",
+        "Squeeze": f"axis={listed(pick((units, [])))}",
         "ZerosLikeExt": f"dtype={pick(('null', 'bool', 'int32', 'float16', 'complex64'))}",
         "FillV2": f"shape={listed(shape)}",
         "Slice": f"begin={listed(begin)} size={listed(size)}",

@@ -127,7 +127,7 @@ class Selection(Primitive):
     )
 
     def of(self, condition: Tensor, x: Tensor | float, y: Tensor | float) -> Tensor:
-        """x where the condition holds, else y. A short cut serves operands that plainly meet the signatures."""
+        """x where the condition holds, else y: a call, with a short cut as in Binary."""
         if isinstance(condition, Node) and condition.dtype == "bool" and not self.attrs:
             if isinstance(x, Node):
                 y = y if isinstance(y, Node) else x.trace.constant(y, x.dtype)
