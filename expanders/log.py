@@ -58,8 +58,9 @@ def write(level: int, *lines: str) -> None:
         if level >= wanted.level:
             _emit(wanted, level, place, message)
     except InvalidSetting as error:
-        _emit(Settings(), ERROR, place, printable(str(error)))
-        if level >= WARNING:
+        complaint = printable(str(error))
+        _emit(Settings(), ERROR, place, complaint)
+        if level >= WARNING and message != complaint:
             _emit(Settings(), level, place, message)
 
 

@@ -44,4 +44,8 @@ def _load_module(name: str) -> None:
     # An installed command does not have the working directory on its path, as `python` does.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
-    importlib.import_module(name)
+    spec = importlib.util.find_spec(name)
+    path = os.path.realpath(spec.origin) if spec and spec.origin else name
+    if path not in _loaded_files:
+        importlib.import_module(name)
+        _loaded_files.add(path)

@@ -42,11 +42,12 @@ class _Template:
         self.steps = list(tape.steps.values())
         self.later_slots = tape.values[tape.given :]
         pieces = _HOLES.split(text)
-        self.texts = pieces[::2]
+        # With an empty text in front, `in_order` gives a tuple even where there is no hole.
+        self.texts = [b"", *pieces[::2]]
         holes = [int(slot) for slot in pieces[1::2]]
         self.slots = sorted(set(holes))
-        order = [0]
-        for position, slot in enumerate(holes, start=1):
+        order = [0, 1]
+        for position, slot in enumerate(holes, start=2):
             order += [len(self.texts) + self.slots.index(slot), position]
         self.in_order = itemgetter(*order)
 

@@ -47,9 +47,10 @@ def round_results(
             trace, half, [*results, *trace.writes], result_dtypes
         ):
             results = _narrowed(trace, half, results)
+    rounded = list(map(Tensor.astype, results, result_dtypes))
     for target, value in trace.writes.items():
         trace.writes[target] = value.astype(target.dtype)
-    return list(map(Tensor.astype, results, result_dtypes))
+    return rounded
 
 
 def _needs_no_widening(
