@@ -73,18 +73,14 @@ def lines(folder: Path) -> None:
         lambda: seconds([GKERNEL, "expand", "--lines", path]),
         rounds=5,
     )
-    print(
-        f"--lines: {ratio:.2f} of the library ({command:.1f} against {library:.1f} s for 100,000)"
-    )
+    print(f"--lines: {ratio:.2f} of the library ({command:.1f} against {library:.1f} s for 100,000)")
 
 
 def memory(folder: Path) -> None:
     few, many = (
         seconds_and_mib([GKERNEL, "expand", "--lines", saved(folder, n)])[1] for n in (100_000, 1_000_000)
     )
-    print(
-        f"--lines memory: {many / few:.3f}x at 1,000,000 ({many:.1f} against {few:.1f} MiB at 100,000)"
-    )
+    print(f"--lines memory: {many / few:.3f}x at 1,000,000 ({many:.1f} against {few:.1f} MiB at 100,000)")
 
 
 if __name__ == "__main__":

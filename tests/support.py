@@ -14,6 +14,7 @@ import pytest
 import expanders
 from expanders.checks.verify import verify
 from expanders.dispatch import expansion_of
+from expanders.ops import AnyTensor
 from expanders.wire import shorthand
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -137,3 +138,14 @@ def assert_meets_case(case, outputs, writes, t=None):
     for position, want in case.get("writes", {}).items():
         dtype = inputs[int(position)]["data_type"]
         assert_close(writes[int(position)], numbers(want, dtype), dtype, t)
+
+
+class Applying(expanders.Cell):
+    """Any function of tensors as an op, outside the catalogue."""
+
+    def __init__(self, function):
+        super().__init__("Applying")
+        self.function = function
+
+    def construct(self, *tensors: AnyTensor):
+        return self.function(*tensors)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import expanders
-from expanders import Cell, Declined
+from expanders import Declined
 from expanders.backward import lower_backward
 from expanders.checks import rules
 from expanders.dispatch import expansion_of
@@ -12,12 +12,11 @@ from expanders.ir import primitives as p
 from expanders.ir.primitive import Primitive
 from expanders.ir.registry import bprop_registry
 from expanders.ir.trace import Trace
-from expanders.ops import AnyTensor
 from expanders.vm import sampling
 from expanders.wire.loading import load
 
 from .random_requests import TEMPLATE, random_request
-from .support import CASES, assert_close, case_inputs, described, request
+from .support import CASES, Applying, assert_close, case_inputs, described, request
 
 
 def backward(document, cell=None):
@@ -107,15 +106,6 @@ PRIMITIVE_CASES = [
         {"stride": (1, 1, 2, 1), "dilation": (1, 1, 1, 2), "dst_type": "float64"},
     ),
 ]
-
-
-class Applying(Cell):
-    def __init__(self, function):
-        super().__init__("Applying")
-        self.function = function
-
-    def construct(self, *tensors: AnyTensor):
-        return self.function(*tensors)
 
 
 def assert_function_matches(function, tensors):

@@ -1,0 +1,142 @@
+"""`expand --lines` and `expand --out-dir`."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import expanders
+
+from ..support import GKERNEL, gkernel, messages, request, save
+
+GOOD, OTHER = request("Square f32[2]"), request("GeLU f32[3]", flat=True)
+DECLINED, INVALID = request("Zzz"), request("GeLU i32[2]")
+pytestmark = pytest.mark.usefixtures("workdir")
+
+
+def reply(document):
+    return expanders.expand(document).to_json()
+
+
+def test_each_line_gets_a_line_in_order_and_blank_ones_none():
+    lines = ["\ufeff" + json.dumps(GOOD), "", "  ", "{", json.dumps(DECLINED), "{}", json.dumps(OTHER)]
+    done = gkernel("expand", "--lines", stdin="\r\n".join(lines))
+    assert done.stdout.split("\n") == [reply(GOOD), "null", "null", "null", reply(OTHER), ""]
+    assert [f"<stdin>:{number}:" in done.stderr for number in range(1, 8)] == [False] * 3 + [True] * 3 + [
+        False
+    ]
+
+
+@pytest.mark.parametrize(
+    ("documents", "status"), [([], 0), ([GOOD, DECLINED], 3), ([DECLINED, INVALID, DECLINED], 1)]
+)
+def test_a_failure_wins_over_a_decline(documents, status):
+    assert gkernel("expand", "--lines", stdin="\n".join(map(json.dumps, documents))).returncode == status
+
+
+def test_lines_that_span_reads_and_one_past_the_limit():
+    long = json.dumps({**GOOD, "padding": "x" * 2**20})
+    done = gkernel(
+        "expand", "--lines", stdin="\n".join([long, "x" * 17 * 2**20, *[json.dumps(OTHER)] * 3000])
+    )
+    assert done.stdout.splitlines() == [reply(GOOD), "null", *[reply(OTHER)] * 3000]
+    assert messages(done.stderr)[1] == "<stdin>:2: the input is past the size limit of 16 MiB"
+
+
+def talking(*arguments):
+    pipe = subprocess.PIPE
+    return subprocess.Popen(
+        [GKERNEL, "expand", "--lines", *arguments], stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
+    )
+
+
+def test_a_build_can_talk_to_one_process():
+    with talking() as process:
+        # The start of the next request must not hold this reply back.
+        process.stdin.write(json.dumps(GOOD).encode() + b"\n{")
+        assert process.stdout.readline().decode() == reply(GOOD) + "\n"
+        process.stdin.write(json.dumps(OTHER).encode()[1:] + b"\n")
+        assert process.stdout.readline().decode() == reply(OTHER) + "\n"
+    assert process.returncode == 0
+
+
+def test_ctrl_c_leaves_no_half_written_file():
+    Path("out.jsonl").write_text("old")
+    with talking("-o", "out.jsonl") as process:
+        process.stdin.write(json.dumps(GOOD).encode() + b"\n{}\n")
+        assert b"no op name" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert b"Traceback" not in process.stderr.read()
+    assert (process.returncode, os.listdir(), Path("out.jsonl").read_text()) == (130, ["out.jsonl"], "old")
+
+
+@pytest.mark.parametrize("text", [json.dumps([GOOD, GOOD]), f"{json.dumps(GOOD)}\n{json.dumps(GOOD)}\n"])
+def test_several_requests_without_the_flag_are_told_what_to_do(text):
+    done = gkernel("expand", stdin=text)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "--lines" in messages(done.stderr)[1]
+
+
+def tree(folder):
+    return {
+        str(path.relative_to(folder)): path.read_text() for path in Path(folder).rglob("*") if path.is_file()
+    }
+
+
+def test_names_are_mirrored_and_a_failure_stops_nothing():
+    for name, document in {
+        "in/a.json": GOOD,
+        "in/é b/C.JSON": OTHER,
+        "in/bad.json": DECLINED,
+        "d.json": GOOD,
+    }.items():
+        save(name, document)
+    for ignored in ("in/a.expected.json", "in/notes.txt", "in/.hidden/e.json"):
+        save(ignored, {})
+    done = gkernel("expand", "in", "d.json", "--out-dir", "out")
+    assert tree("out") == {
+        "a.json": f"{reply(GOOD)}\n",
+        "é b/C.JSON": f"{reply(OTHER)}\n",
+        "d.json": f"{reply(GOOD)}\n",
+    }
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (3, "", 2)
+    assert "in/bad.json" in done.stderr
+
+
+def test_only_a_changed_file_is_touched_even_with_the_output_inside_the_input():
+    save("in/a.json", GOOD), save("in/b.json", GOOD)
+    gkernel("expand", "in", "--out-dir", "in/out")
+    for name in ("a", "b"):
+        os.utime(f"in/out/{name}.json", (1, 1))
+    save("in/b.json", OTHER)
+    assert gkernel("expand", "in", "--out-dir", "in/out").returncode == 0
+    assert {name: os.stat(f"in/out/{name}").st_mtime == 1 for name in tree("in/out")} == {
+        "a.json": True,
+        "b.json": False,
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["x", "x/y", "--out-dir", "out"], "collide"),
+        (["x", "--out-dir", "x"], "overwrite"),
+        (["x", "--out-dir", "x/y"], "overwrite"),
+    ],
+)
+def test_a_conflict_is_refused_before_anything_is_written(arguments, words):
+    save("x/a.json", GOOD), save("x/y/a.json", OTHER)
+    before = tree(".")
+    done = gkernel("expand", *arguments)
+    assert (done.returncode, words in done.stderr, tree(".")) == (2, True, before)
+
+
+def test_a_terminal_gets_a_progress_bar():
+    save("in/a.json", GOOD), save("in/b.json", GOOD)
+    screen, terminal = pty.openpty()
+    subprocess.run([GKERNEL, "expand", "in", "--out-dir", "out"], stderr=terminal, check=True)
+    assert b"Expanding" in os.read(screen, 4096)

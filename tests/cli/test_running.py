@@ -1,0 +1,151 @@
+"""`run`, `verify`, `grad` and `diff`."""
+
+import json
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from ..support import ROOT, gkernel, graph_of, request, save
+
+pytestmark = pytest.mark.usefixtures("workdir")
+
+
+def changed(text, old, new):
+    return json.loads(json.dumps(graph_of(text)).replace(old, new))
+
+
+@pytest.mark.parametrize("keys", [("arr_0", "arr_1"), ("t0", "t1")])
+@pytest.mark.parametrize("as_graph", [True, False])
+def test_run_takes_arrays_by_position_or_name(keys, as_graph):
+    text = "AssignAdd f32[2] f32[]"
+    np.savez("in.npz", **dict(zip(keys, ([1.0, 2.0], 0.5))))
+    done = gkernel(
+        "run", save("g.json", (graph_of if as_graph else request)(text)), "--inputs", "in.npz", "-o", "o.npz"
+    )
+    assert (done.returncode, done.stdout) == (0, "")
+    assert {key: x.tolist() for key, x in np.load("o.npz").items()} == {
+        "arr_0": [1.5, 2.5],
+        "after_t0": [1.5, 2.5],
+    }
+
+
+def test_bfloat16_goes_in_as_numpy_saves_it_and_comes_out_as_float32():
+    np.savez("in.npz", np.array([3], ml_dtypes.bfloat16))
+    gkernel("run", "--inputs", "in.npz", "-o", "o.npz", stdin=request("Square bf16[1]"))
+    assert (np.load("o.npz")["arr_0"].dtype, np.load("o.npz")["arr_0"][0]) == (np.float32, 9)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "words"),
+    [
+        ([np.array([{}, {}], object)], "plain arrays"),
+        ([np.zeros(3, np.int32)], "must have shape [2], got [3]"),
+        ([np.array([0.5, 1])], "must hold int32 values"),
+        ([np.array(["a", "b"])], "must hold int32 values"),
+        ([], "must be there as arr_0"),
+        ([np.zeros(2), np.zeros(2)], "there is an arr_1"),
+    ],
+)
+def test_wrong_arrays_are_refused(arrays, words):
+    np.savez("in.npz", *arrays)
+    done = gkernel("run", "--inputs", "in.npz", stdin=request("Square i32[2]"))
+    assert (done.returncode, done.stdout, "in.npz: " in done.stderr, words in done.stderr) == (
+        1,
+        "",
+        True,
+        True,
+    )
+
+
+def test_drawn_inputs_follow_the_seed_and_the_ops_domain():
+    path = ROOT / "fixtures" / "layernormgrad" / "float32.json"
+    first, again, other = (gkernel("run", path, "--seed", seed).stdout for seed in (1, 1, 2))
+    assert first == again != other
+    assert (first.startswith("output 0 (dx): "), len(first.splitlines()), "NaN" in first) == (True, 3, False)
+
+
+def test_trace_marks_only_the_first_value_that_is_not_finite():
+    np.savez("in.npz", [-200.0, 0.0])
+    lines = gkernel(
+        "run", "--inputs", "in.npz", "--trace", stdin=request("Sigmoid f32[2]")
+    ).stdout.splitlines()
+    assert lines[0] == "t1: f32[2] = Neg(t0)  min -0 max 200 mean 100"
+    assert [line[:17] for line in lines if "<-- first infinity" in line] == ["t2: f32[2] = Exp("]
+
+
+@pytest.mark.parametrize("command", ["run", "verify"])
+def test_memory_past_the_limit_is_refused_and_the_flag_moves_it(command):
+    done = gkernel(command, stdin=request("Softmax f32[1000000,1000000]"))
+    assert (done.returncode, "--max-memory" in done.stderr) == (1, True)
+    small = request("Softmax f32[100,100]")
+    assert [gkernel(command, "--max-memory", size, stdin=small).returncode for size in ("10k", "0.5GiB")] == [
+        1,
+        0,
+    ]
+
+
+def test_verify_prints_each_outputs_error_and_fails_a_mul_turned_into_add():
+    path = ROOT / "fixtures" / "layernorm" / "float32.json"
+    assert gkernel("verify", path).stdout.count("worst error") == 3
+    Path("g.json").write_text(path.with_suffix(".expected.json").read_text().replace('"Mul"', '"Add"', 1))
+    done = gkernel("verify", path, "--graph", "g.json")
+    assert (done.returncode, done.stdout.count("MISMATCH")) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new"),
+    [
+        ("MaximumGrad f32[64] f32[64] f32[64]", "GreaterEqual", "Greater"),
+        ("LayerNorm f32[4,8] f32[8] f32[8]", "8.0", "8.001"),
+        ("AssignAdd f32[2] f32[2]", '"Assign"', '"Maximum"'),
+    ],
+    ids=["ties", "a constant slightly off", "a lost write"],
+)
+def test_verify_notices(text, old, new):
+    assert (
+        gkernel("verify", "--graph", save("g.json", changed(text, old, new)), stdin=request(text)).returncode
+        == 1
+    )
+
+
+def test_verify_shows_where_a_forced_precision_overflows():
+    for text, status in (("Softmax f32[4,8]", 0), ("ReduceMean f32[2,256] axis=1", 1)):
+        assert gkernel("verify", "--precision", "fp16", stdin=request(text)).returncode == status
+
+
+def test_verify_goes_on_after_a_request_without_a_graph():
+    done = gkernel("verify", save("a.json", request("Zzz")), save("b.json", request("Square f32[2]")))
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (3, "1 passed, 1 failed")
+
+
+def test_grad_writes_a_graph_that_runs():
+    assert gkernel("grad", "-o", "g.json", stdin=request("Gather f32[3] i32[2]")).returncode == 0
+    np.savez("in.npz", np.zeros(3), [2, 2], [1.0, 4.0])
+    gkernel("run", "g.json", "--inputs", "in.npz", "-o", "o.npz")
+    assert {key: x.tolist() for key, x in np.load("o.npz").items()} == {"arr_0": [0, 0, 5]}
+    assert gkernel("grad", stdin=request("AssignAdd f32[2] f32[2]")).returncode == 3
+
+
+TEXT = "SquaredDifference f32[4] f32[4]"
+
+
+@pytest.mark.parametrize(
+    ("other", "status", "start"),
+    [
+        (request(TEXT), 0, "identical\n"),
+        (changed(TEXT, '"t2"', '"d"'), 0, "equivalent: "),
+        (changed(TEXT, "Sub", "Add"), 1, "different: output 0 at ["),
+        (graph_of("SquaredDifference f32[4] f32[1]"), 1, "different: input 1 is f32[4] and f32[1]"),
+    ],
+)
+def test_diff(other, status, start):
+    done = gkernel("diff", save("a.json", graph_of(TEXT)), save("b.json", other))
+    assert (done.returncode, done.stdout[: len(start)]) == (status, start)
+
+
+def test_diff_counts_rounding_below_the_interfaces_precision():
+    path = save("r.json", request("Softmax f32[8,8]"))
+    gkernel("expand", path, "--precision", "fp16", "-o", "g.json")
+    assert gkernel("diff", path, "g.json").returncode == 1
