@@ -12,10 +12,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Callable
 
+import orjson
 from measuring import GKERNEL, in_turns, seconds, seconds_and_mib
 from workload import OPS, requests
 
-from expanders import get_op_expander
+from expanders import expand, get_op_expander
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = ROOT.parent / "shared" / "tools"
@@ -44,14 +45,23 @@ def throughput(folder: Path) -> None:
     sys.path.insert(0, str(TOOLS))
     original = import_module("originals").load("1.1.1")
     batch = 20 * len(OPS)
-    for dtype in ("float32", "float16"):
+
+    def traced(text: str) -> str:
+        return expand(orjson.loads(text)).to_json()
+
+    for label, expander, dtype in [
+        ("get_op_expander", get_op_expander, "float32"),
+        ("get_op_expander", get_op_expander, "float16"),
+        ("without templates", traced, "float32"),
+        ("without templates", traced, "float16"),
+    ]:
         theirs, ours, ratio = in_turns(
             lambda dtype=dtype: seconds_for(original, requests(batch, (dtype,))),
-            lambda dtype=dtype: seconds_for(get_op_expander, requests(batch, (dtype,))),
+            lambda dtype=dtype, expander=expander: seconds_for(expander, requests(batch, (dtype,))),
             rounds=31,
         )
         times = f"{ours / batch * 1e6:.0f} against {theirs / batch * 1e6:.0f} us a request"
-        print(f"throughput, {dtype}: {ratio:.2f}x MindSpore 1.1.1 ({times})")
+        print(f"{label}, {dtype}: {ratio:.2f}x MindSpore 1.1.1 ({times})")
 
 
 def startup(folder: Path) -> None:

@@ -13,7 +13,6 @@ from expanders.errors import explain, status_of
 from .startup import import_validator
 
 _COMMANDS = ("expand", "request", "check", "verify", "run", "grad", "show", "diff", "ops", "schema")
-_INTERRUPTED = 130
 
 
 class _Commands(click.Group):
@@ -62,8 +61,8 @@ def run() -> int:
     except click.ClickException as error:
         error.show()
         return error.exit_code
-    except (click.Abort, KeyboardInterrupt):
-        return _INTERRUPTED
+    except click.Abort:
+        raise KeyboardInterrupt from None
     except Exception as error:
         log.write(log.ERROR, explain(error))
         return status_of(error)

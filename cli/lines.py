@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from io import BufferedIOBase
 from typing import Optional, cast
 
-from expanders import files
+from expanders import files, log
 from expanders.dispatch import reply_to, report
 from expanders.errors import InvalidDocument, joint_status, status_of
 from expanders.wire.document import MAX_REQUEST_BYTES, WRONG_ENCODING, parse
@@ -49,7 +49,11 @@ def _replies(
                 document = parse(line)
                 replies.append(reply_to(document, precision, f"{name}:{number}"))
             except Exception as error:
-                if line.removeprefix(codecs.BOM_UTF8).strip():
+                if content := line.removeprefix(codecs.BOM_UTF8).strip():
+                    if number == 1 and content in (b"{", b"["):
+                        log.write(
+                            log.WARNING, f"{name} looks like indented JSON; `jq -c` puts a request on a line"
+                        )
                     report(error, document, f"{name}:{number}", batch=True)
                     statuses.add(status_of(error))
                     replies.append(b"null")

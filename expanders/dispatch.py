@@ -159,12 +159,10 @@ def report(
         log.write(
             level, f"Failed to generate graph of: {name.lower() if isinstance(name, str) else brief(name)}"
         )
-    if not isinstance(error, MalformedJson):
-        log.write(level, _at(source, explain(error)))
-    elif error.advice:
-        log.write(level, _at(source, f"{error.advice} ({error})"))
-    else:
+    if isinstance(error, MalformedJson):
         log.write(level, *_traceback(error, source))
+    else:
+        log.write(level, _at(source, explain(error)))
 
 
 def _traceback(error: MalformedJson, source: str) -> list[str]:

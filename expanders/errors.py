@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Iterable
-from typing import Any, Optional
+from typing import Any
 
 
 class ExpanderError(Exception):
@@ -29,9 +29,7 @@ class InvalidDocument(ExpanderError):
 
 
 class MalformedJson(InvalidDocument):
-    def __init__(self, reason: str, advice: Optional[str] = None) -> None:
-        super().__init__(reason)
-        self.advice = advice
+    """Its reason ends with the line and column."""
 
 
 class InvalidRequest(ExpanderError):

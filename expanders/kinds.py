@@ -96,7 +96,7 @@ def choice(codes: "dict[str, int]") -> AttrKind:
 
 def _channels_last(request: Request) -> bool:
     stated = (request.attrs.get("format"), request.attrs.get("data_format"), request.inputs[0].format)
-    return any(isinstance(name, str) and name.upper() in formats.CHANNELS_LAST for name in stated)
+    return any(isinstance(name, str) and name.strip().upper() in formats.CHANNELS_LAST for name in stated)
 
 
 FLOAT_INPUT = InputKind("float", dtypes.FLOATS)
@@ -159,7 +159,7 @@ OutputSwitch = Annotated[
 ]
 
 ChannelsLast = Annotated[bool, DerivedKind(_channels_last, ("format", "data_format"))]
-OnCpu = Annotated[bool, DerivedKind(lambda request: request.process.lower() == "cpu")]
+OnCpu = Annotated[bool, DerivedKind(lambda request: request.process.strip().lower() == "cpu")]
 OutputShape = Annotated[
     Optional[_Ints], DerivedKind(lambda request: request.outputs[0].shape if request.outputs else None)
 ]

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import chain, count
 from operator import itemgetter
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 import orjson
 
@@ -23,9 +24,10 @@ from expanders.ir.symbolic import Size, Tape, replay
 from expanders.wire.graph import Graph
 from expanders.wire.request import Request
 
-MAX_KINDS = 2048
+MAX_KINDS = 4096
 _MAX_TENSORS = 32
 _MAX_KEY_BYTES = 2048
+_MAX_REPLY_BYTES = 2**15
 
 # Sizes that change what an op does. They are part of a request's kind, and never symbolic.
 _SPECIAL_SIZES = (1, 0, -1, -2)
@@ -42,14 +44,14 @@ class _Template:
         self.steps = list(tape.steps.values())
         self.later_slots = tape.values[tape.given :]
         pieces = _HOLES.split(text)
+        holes = pieces[1::2]
         # With an empty text in front, `in_order` gives a tuple even where there is no hole.
         self.texts = [b"", *pieces[::2]]
-        holes = [int(slot) for slot in pieces[1::2]]
-        self.slots = sorted(set(holes))
-        order = [0, 1]
-        for position, slot in enumerate(holes, start=2):
-            order += [len(self.texts) + self.slots.index(slot), position]
-        self.in_order = itemgetter(*order)
+        distinct = list(dict.fromkeys(holes))
+        self.slots = list(map(int, distinct))
+        places = dict(zip(distinct, count(len(self.texts))))
+        texts_and_holes = zip(map(places.__getitem__, holes), count(2))
+        self.in_order = itemgetter(0, 1, *chain.from_iterable(texts_and_holes))
 
     def fill(self, sizes: Sequence[int]) -> bytes | None:
         values = [*sizes, *self.later_slots]
@@ -58,8 +60,15 @@ class _Template:
         return b"".join(self.in_order(self.texts + [b"%d" % values[slot] for slot in self.slots]))
 
 
-# A kind's template; True for a kind seen once, and False for one that cannot have a template.
-_kinds: dict[tuple[Any, ...], _Template | bool] = {}
+class _FirstReply(NamedTuple):
+    """What a kind's template must reproduce before it is trusted."""
+
+    sizes: Shape
+    text: bytes
+
+
+# None marks a kind that cannot have a template.
+_kinds: dict[tuple[Any, ...], _Template | _FirstReply | None] = {}
 
 
 def reply(cell: Cell, request: Request, precision: str | None, expand: Expand) -> bytes:
@@ -86,17 +95,17 @@ def reply(cell: Cell, request: Request, precision: str | None, expand: Expand) -
         *map(sizes.index, sizes),
     )
     known = _kinds.get(kind)
-    if isinstance(known, _Template) and (filled := known.fill(sizes)):
+    if isinstance(known, _FirstReply):
+        template = _trace(cell, request, precision, expand, sizes)
+        known = _kinds[kind] = template if template and template.fill(known.sizes) == known.text else None
+    if known and (filled := known.fill(sizes)):
         return filled
     text = expand(cell, request, precision).to_json().encode()
-    if known is True:
-        template = None if _HOLES.search(text) else _trace(cell, request, precision, expand, sizes)
-        _kinds[kind] = template if template and template.fill(sizes) == text else False
-    elif known is None and catalogue.is_builtin(cell) and len("".join(formats)) <= _MAX_KEY_BYTES:
-        # Only built-in ops: nothing says that a plugin's gives the same graph twice.
+    # Only built-in ops: nothing says that a plugin's gives the same graph twice.
+    if kind not in _kinds and catalogue.is_builtin(cell) and len(text) <= _MAX_REPLY_BYTES:
         if len(_kinds) >= MAX_KINDS:
             _kinds.clear()
-        _kinds[kind] = True
+        _kinds[kind] = None if _HOLES.search(text) else _FirstReply(sizes, text)
     return text
 
 
@@ -105,11 +114,12 @@ def _trace(
 ) -> _Template | None:
     tape = Tape(sizes)
 
-    def symbolic(tensors: Sequence[TensorType]) -> list[TensorType]:
-        return [tensor._replace(shape=tuple(map(symbol, tensor.shape))) for tensor in tensors]
+    symbols: dict[int, Any] = {
+        size: Size(tape, sizes.index(size)) for size in sizes if size not in _SPECIAL_SIZES
+    }
 
-    def symbol(size: int) -> Any:
-        return size if size in _SPECIAL_SIZES else Size(tape, sizes.index(size))
+    def symbolic(tensors: Sequence[TensorType]) -> list[TensorType]:
+        return [TensorType(tuple(map(symbols.get, each.shape, each.shape)), *each[1:]) for each in tensors]
 
     request = request._replace(
         inputs=symbolic(request.inputs), outputs=symbolic(request.outputs or ()) or None
@@ -117,17 +127,18 @@ def _trace(
     try:
         graph = expand(cell, request, precision)
     except Exception:
-        # The same request has just been expanded, so this is a use of a size that the tape cannot follow.
+        # A use of a size that the tape cannot follow, or a fault that the plain trace will now report.
         return None
     for node in reachable(graph.nodes, [*graph.inputs, *graph.outputs]):
         node.shape = _with_holes(node.shape)
-        node.attrs = {name: _with_holes(value) for name, value in node.attrs.items()}
-        if isinstance(node.value, Size):
-            node.value = float(_with_holes(node.value))
+        if node.attrs:
+            node.attrs = {
+                name: _with_holes(each) if type(each) is tuple else each for name, each in node.attrs.items()
+            }
+        if type(node.value) is Size:
+            node.value = float(_HOLE + node.value.slot)
     return _Template(graph.to_json().encode(), tape)
 
 
-def _with_holes(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_with_holes, value))
-    return _HOLE + value.slot if isinstance(value, Size) else value
+def _with_holes(sizes: tuple[Any, ...]) -> Shape:
+    return tuple([_HOLE + size.slot if type(size) is Size else size for size in sizes])

@@ -170,7 +170,7 @@ def test_a_value_that_is_not_json_is_an_invalid_request():
 
 def test_letter_case_and_the_spelling_of_numbers_change_nothing():
     clean = json.dumps(request("ReduceMean f16[2,3,4,5]@NHWC axis=[1] keep_dims=true"))
-    typed = clean.replace("ReduceMean", "REDUCEMEAN").replace("float16", "Float16").replace("NHWC", "nhwc")
+    typed = clean.replace("ReduceMean", "REDUCEMEAN").replace("float16", "Float16").replace("NHWC", " nhwc ")
     typed = typed.replace("[2, 3", "[2.0, 3").replace('"axis": [1]', '"Axis": 1.0')
     assert expanders.get_op_expander("\ufeff" + typed) == expanders.get_op_expander(clean)
 

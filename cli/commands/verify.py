@@ -5,6 +5,7 @@ import click
 
 from expanders import files, log
 from expanders.checks import verify as checks
+from expanders.checks.fixtures import pins_refusal
 from expanders.checks.verdict import Verdict
 from expanders.errors import ExpanderError, explain, joint_status, status_of
 
@@ -40,8 +41,8 @@ def verify(
     """
     paths = paths or (streams.path_or_stdin(None),)
     requests = [each for path in paths for each in files.requests_in(path)]
-    # A shell pattern such as *.json brings the expected graphs along.
-    requests = [each for each in requests if not files.is_expected(each)] or requests
+    # A folder of fixtures, or the pattern *.json, brings along files that have no graph to verify.
+    requests = [each for each in requests if not (files.is_expected(each) or pins_refusal(each))] or requests
     if not requests:
         raise ExpanderError(f"no *.json requests in {', '.join(paths)}")
     if graph and len(requests) > 1:

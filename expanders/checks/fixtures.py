@@ -16,6 +16,9 @@ from expanders.errors import Declined, ExpanderError, explain
 from expanders.wire.document import MAX_GRAPH_BYTES, MAX_REQUEST_BYTES, parse
 from expanders.wire.loading import load
 
+# `null`, with room for a byte order mark and white space.
+_LONGEST_NULL = 64
+
 
 class Fixture(NamedTuple):
     request: str
@@ -44,6 +47,13 @@ def find(paths: Iterable[str]) -> list[Fixture]:
         )
         for stem in stems.values()
     ]
+
+
+def pins_refusal(request: str) -> bool:
+    try:
+        return parse(files.read(os.path.splitext(request)[0] + files.EXPECTED_SUFFIX, _LONGEST_NULL)) is None
+    except ExpanderError:
+        return False
 
 
 def check(fixture: Fixture, mode: Mode) -> Verdict:

@@ -15,4 +15,4 @@ _SPELLING = {name.lower(): name for name in (*PLAIN, *_OTHERS)}
 
 def canonical(name: str) -> str:
     """The usual spelling of a format given in any letter case. An unfamiliar one stays as it is."""
-    return _SPELLING.get(name.lower(), name)
+    return _SPELLING.get(name.strip().lower(), name)

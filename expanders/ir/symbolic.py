@@ -106,6 +106,8 @@ class Size:
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 
     def __eq__(self, other: Any) -> bool:
+        if type(other) is int and other < 2 and self.slot < self.tape.given:
+            return False
         return other is not None and self.tape.compare(operator.eq, self, other)
 
     def __hash__(self) -> int:

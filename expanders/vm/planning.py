@@ -6,13 +6,17 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, Callable, NamedTuple
 
+from expanders import catalogue
+from expanders.call import bind
 from expanders.errors import ExpanderError, InvalidGraph, brief
 from expanders.ir import shapes
-from expanders.ir.node import Dataflow, Node
+from expanders.ir.node import Dataflow, Node, TensorType
 from expanders.ir.primitive import Undeclared
-from expanders.ir.registry import get_vm_impl_fn
+from expanders.ir.registry import get_vm_impl_fn, vm_impl_registry
 from expanders.ir.shapes import Shape
+from expanders.lowering import lower
 from expanders.vm import memory
+from expanders.wire.request import Request
 
 
 class Step(NamedTuple):
@@ -77,11 +81,18 @@ def _function(node: Node) -> Callable[..., Any]:
 
 def _shape(node: Node, operands: Sequence[Node]) -> Shape:
     assert node.primitive is not None
-    if isinstance(node.primitive, Undeclared):
-        if shapes.is_static(node.shape):
-            return node.shape
+    if not isinstance(node.primitive, Undeclared):
+        inferred = node.primitive.infer(operands, node.attrs)[0]
+    elif (cell := catalogue.find(node.op.lower())) and not vm_impl_registry.get_override(node.primitive):
+        # A fused op runs as its definition, and its expansion knows the shape.
+        types = [TensorType(operand.shape, operand.dtype) for operand in operands]
+        attrs = {name.lower(): value for name, value in node.attrs.items()}
+        inferred = lower(bind(cell, Request(node.op, "", True, types, None, attrs), None)).outputs[0].shape
+    elif shapes.is_static(node.shape):
+        inferred = node.shape
+    else:
         raise InvalidGraph(f"primitive {brief(node.op)} is not declared, so its result's shape must be")
-    inferred = shapes.stored(node.primitive.infer(operands, node.attrs)[0])
+    inferred = shapes.stored(inferred)
     if shapes.compatible(inferred, node.shape):
         return shapes.within_limits(inferred)
     # Some producers drop or add axes of size 1, which moves no element.

@@ -37,7 +37,9 @@ def parse(data: Union[bytes, str], limit: int = MAX_REQUEST_BYTES) -> Any:
     except orjson.JSONDecodeError as error:
         if "depth" in error.msg:
             raise InvalidDocument(f"the input is past the nesting limit of {MAX_NESTING} levels") from None
-        raise MalformedJson(str(error), _advice(text, error)) from error
+        if advice := _advice(text, error):
+            raise InvalidDocument(f"{advice} ({error})") from error
+        raise MalformedJson(str(error)) from error
 
 
 def _advice(text: str, error: orjson.JSONDecodeError) -> Optional[str]:

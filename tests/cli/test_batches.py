@@ -140,3 +140,8 @@ def test_a_terminal_gets_a_progress_bar():
     screen, terminal = pty.openpty()
     subprocess.run([GKERNEL, "expand", "in", "--out-dir", "out"], stderr=terminal, check=True)
     assert b"Expanding" in os.read(screen, 4096)
+
+
+def test_indented_json_given_as_lines_is_told_what_to_do():
+    done = gkernel("expand", "--lines", stdin=json.dumps(GOOD, indent=2))
+    assert (done.returncode, "jq -c" in messages(done.stderr, "WARNING")[0]) == (1, True)

@@ -156,7 +156,8 @@ def test_a_bad_setting_is_named_once(settings, named):
 
 @pytest.mark.parametrize("op", ["layernorm", "hswish", "fusedadamweightdecay"])
 def test_expanding_imports_one_op_and_nothing_heavy(op):
-    program = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from expanders.cli import main; main()"
+    program = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
+    program += "; from expanders.cli import main; main()"
     arguments = ["-c", program, "expand", ROOT / "fixtures" / op / "float16.json", "-o", os.devnull]
     modules = gkernel(*arguments, command=sys.executable).stdout.split()
     assert [name.rpartition(".")[2] for name in modules if ".expand_" in name] == [f"expand_{op}"]

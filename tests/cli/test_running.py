@@ -149,3 +149,10 @@ def test_diff_counts_rounding_below_the_interfaces_precision():
     path = save("r.json", request("Softmax f32[8,8]"))
     gkernel("expand", path, "--precision", "fp16", "-o", "g.json")
     assert gkernel("diff", path, "g.json").returncode == 1
+
+
+def test_verify_passes_over_expected_graphs_and_pinned_refusals():
+    save("f/good.json", request("Square f32[2]")), save("f/bad.json", request("Zzz"))
+    gkernel("check", "f", "--update")
+    for paths in (["f"], sorted(Path("f").iterdir())):
+        assert gkernel("verify", *paths).stdout.endswith("\n1 passed, 0 failed\n")
