@@ -16,17 +16,19 @@ if TYPE_CHECKING:
     from expanders.ir.primitive import Primitive
     from expanders.ir.registry import domain_registry, get_vm_impl_fn, vm_impl_registry
     from expanders.ir.scalars import Number, prim_to_function
-    from expanders.ir.signature import Signature
+    from expanders.ir.signature import Access, Kind, Signature
     from expanders.ir.tensor import Tensor
     from expanders.vm.interpreter import Outcome, run
     from expanders.wire.graph import Graph
 
 __all__ = [
+    "Access",
     "Cell",
     "Declined",
     "ExpanderError",
     "Graph",
     "InvalidRequest",
+    "Kind",
     "MixedPrecisionType",
     "Number",
     "Outcome",
@@ -54,7 +56,7 @@ _HOMES = {
     "ir.primitive": ("Primitive",),
     "ir.registry": ("domain_registry", "get_vm_impl_fn", "vm_impl_registry"),
     "ir.scalars": ("Number", "prim_to_function"),
-    "ir.signature": ("Signature",),
+    "ir.signature": ("Access", "Kind", "Signature"),
     "ir.tensor": ("Tensor",),
     "vm.interpreter": ("Outcome", "run"),
     "wire.graph": ("Graph",),

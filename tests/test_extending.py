@@ -10,7 +10,9 @@ import pytest
 
 import expanders
 from expanders import (
+    Access,
     Cell,
+    Kind,
     InvalidRequest,
     MixedPrecisionType,
     Number,
@@ -27,7 +29,6 @@ from expanders.checks.verify import verify
 from expanders.dispatch import expansion_of
 from expanders.errors import InvalidDefinition
 from expanders.ir import primitives as p
-from expanders.ir.signature import Access, Kind
 from expanders.ir.trace import Trace
 
 from .support import Applying, graph_of, messages, names, outputs_of, request

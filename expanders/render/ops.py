@@ -1,9 +1,8 @@
 """An op's signature, as data and as text."""
 
 import inspect
+import json
 from typing import Any
-
-import orjson
 
 from expanders import catalogue
 from expanders.cell import Cell
@@ -52,7 +51,7 @@ def _input_name(described: Description) -> str:
 
 
 def _attr_name(described: Description) -> str:
-    default = "" if described["required"] else f"={orjson.dumps(described['default']).decode()}"
+    default = "" if described["required"] else f"={json.dumps(described['default'])}"
     return f"{described['name']}{default}"
 
 

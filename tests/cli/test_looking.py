@@ -52,7 +52,7 @@ def test_missing_graphviz_is_said_plainly():
 
 def test_ops_lists_and_describes():
     assert len(gkernel("ops").stdout.splitlines()) == len(json.loads(gkernel("ops", "--json").stdout)) == 108
-    assert "epsilon=1e-7" in gkernel("ops", "layernorm").stdout
+    assert "epsilon=1e-07" in gkernel("ops", "layernorm").stdout
     described = json.loads(gkernel("ops", "GkDropout", "--json").stdout)
     assert described["attrs"] == [{"name": "keep_prob", "takes": "a number in (0, 1]", "required": True}]
     done = gkernel("ops", "LayerNrom")
