@@ -12,8 +12,8 @@ import expanders
 from expanders import (
     Access,
     Cell,
-    Kind,
     InvalidRequest,
+    Kind,
     MixedPrecisionType,
     Number,
     Primitive,
