@@ -168,6 +168,11 @@ def test_a_value_that_is_not_json_is_an_invalid_request():
         expanders.expand(document)
 
 
+def test_a_64_bit_hash_under_an_unknown_key_is_ignored():
+    document = request("Square f32[2]", flat=True)
+    assert expanders.expand({**document, "id": 2**64 - 1}).dump() == expanders.expand(document).dump()
+
+
 def test_letter_case_and_the_spelling_of_numbers_change_nothing():
     clean = json.dumps(request("ReduceMean f16[2,3,4,5]@NHWC axis=[1] keep_dims=true"))
     typed = clean.replace("ReduceMean", "REDUCEMEAN").replace("float16", "Float16").replace("NHWC", " nhwc ")

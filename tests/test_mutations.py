@@ -2,6 +2,7 @@
 
 import copy
 import json
+from contextlib import suppress
 from random import Random
 
 import jsonschema
@@ -182,8 +183,12 @@ def test_the_quick_validator_and_the_explaining_one_agree(name, random, op):
     document = random_request(op, Random(random.random()))
     document = mutated(expanders.expand(document).dump() if name == "graph" else document, random)
     violations = list(jsonschema.Draft202012Validator(schema.load(name)).iter_errors(document))
-    assert schema.validator(name).is_valid(document) == (not violations)
-    if violations:
+    # The quick one may be unable to read a document, but must never contradict the other.
+    with suppress(ValueError):
+        assert schema.validator(name).is_valid(document) == (not violations)
+    if not violations:
+        assert schema.validate(name, document, InvalidRequest) is None
+    else:
         with pytest.raises(InvalidRequest) as raised:
             schema.validate(name, document, InvalidRequest)
         assert raised.value.path in [violation.json_path for violation in violations]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any, Union
+from typing import Any, Optional, Union
 
 import jsonschema
 import jsonschema_rs
@@ -26,24 +26,36 @@ def _explainer(name: str) -> jsonschema.Draft202012Validator:
     return jsonschema.Draft202012Validator(schema.load(name))
 
 
-def first_violation(name: str, document: Any) -> "tuple[str, str]":
+def first_violation(name: str, document: Any) -> Optional["tuple[str, str]"]:
     """The path and the reason. jsonschema is 250 times slower, so it sees only the branch at fault."""
-    steps: Sequence[Step] = ()
     try:
-        schema.validator(name).validate(document)
-    except jsonschema_rs.ValidationError as fault:
-        steps = fault.instance_path
-    except ValueError as error:
-        return "$", f"the document does not fit its schema, and is too deep to say where: {error}"
+        steps = _place_of_fault(name, document)
+    except RecursionError:
+        return "$", "must fit its schema, got a value nested too deeply to say where"
+    if steps is None:
+        return None
     value = document
     for step in steps:
         value = value[step]
     for violation in _explainer(name).iter_errors(_branch(document, steps)):
-        if [step for step in violation.absolute_path if isinstance(step, str)] == [
-            step for step in steps if isinstance(step, str)
-        ] and len(violation.absolute_path) == len(steps):
+        if _keys(violation.absolute_path) == _keys(steps):
             return json_path(steps), _reason(violation, value)
     return json_path(steps), f"does not fit the schema, got {brief(value)}"
+
+
+def _place_of_fault(name: str, document: Any) -> Optional[Sequence[Step]]:
+    try:
+        schema.validator(name).validate(document)
+    except jsonschema_rs.ValidationError as fault:
+        return fault.instance_path
+    except ValueError:
+        # jsonschema-rs could not read the document, so it has given no verdict.
+        return next((list(each.absolute_path) for each in _explainer(name).iter_errors(document)), None)
+    return None
+
+
+def _keys(steps: Iterable[Step]) -> "list[Optional[str]]":
+    return [step if isinstance(step, str) else None for step in steps]
 
 
 def _branch(value: Any, steps: Sequence[Step]) -> Any:

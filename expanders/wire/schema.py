@@ -30,9 +30,10 @@ def validate(name: str, document: Any, error_type: "type[ExpanderError]") -> Non
     try:
         if validator(name).is_valid(document):
             return
-    except ValueError as error:
-        raise error_type(f"the document must hold only JSON values: {error}", path="$") from None
+    except ValueError:
+        pass  # The release for Python 3.9 cannot read a 64-bit hash or deep nesting, even under an unknown key.
     from expanders.wire.explanation import first_violation
 
-    path, reason = first_violation(name, document)
-    raise error_type(reason, path=path)
+    if violation := first_violation(name, document):
+        path, reason = violation
+        raise error_type(reason, path=path)
