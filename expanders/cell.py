@@ -91,6 +91,12 @@ class Cell:
             state["construct"] = _ConstructReference(state["construct"])
         return state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # copy.copy hands the state over without pickling it.
+        if isinstance(state.get("construct"), _ConstructReference):
+            vars(self)["construct"] = state["construct"].function
+
 
 class _ConstructReference:
     """Pickles a decorated function, whose own name now means its cell."""

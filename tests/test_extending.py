@@ -1,5 +1,6 @@
 """Primitive, the vm registry, the scalar functions and Cell, as a user meets them."""
 
+import copy
 import math
 import pickle
 import subprocess
@@ -226,7 +227,7 @@ def test_cells_compose():
 
 
 def test_an_inner_cell_keeps_its_own_precision():
-    inner = pickle.loads(pickle.dumps(expanders.expand_tanh))
+    inner = copy.copy(expanders.expand_tanh)
     inner.set_mixed_precision_type(MixedPrecisionType.FP16)
     graph = Applying(lambda x: inner(x) + x)(request("Applying f32[2]")).dump()
     assert names(graph) == ["Cast", "Tanh", "Cast", "Add"]

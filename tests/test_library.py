@@ -145,6 +145,7 @@ def test_a_bad_setting_is_named_and_nothing_raises(monkeypatch, capsys):
         ),
         (f"Square f32[{2**30},{2**30}]", "", InvalidRequest, "past the limit of 2^53 elements"),
         (f"Square f32[{'1,' * 33}]", "", InvalidRequest, "33 items are past the limit of 32 on rank"),
+        (f"AddN f32[{2**30},1] f32[{2**30}]", "", InvalidRequest, "past the limit of 2^53 elements"),
         ("Square f32[-2,3]", "", InvalidRequest, "shape[0]: must be a size, or -1 if unknown"),
         ("Square f32[2,0]", "", Declined, "x must have elements"),
         ("Softmax f32[-2]", "", Declined, "the rank is unknown"),

@@ -158,6 +158,8 @@ def broadcast_with(shape: Shape, format: str, operand: Node) -> tuple[Shape, str
         raise InvalidRequest(
             f"shapes must broadcast, got {list(shape)} and {list(operand.shape)}", (operand, "shape")
         )
+    if joint != shape and joint != operand.shape:
+        shapes.within_limits(joint, (operand, "shape"))
     if format == DEFAULT or len(shape) != len(joint):
         format = operand.format if len(operand.shape) == len(joint) else DEFAULT
     return joint, format

@@ -29,9 +29,6 @@ class Registry:
     def register_builtin(self, name: str) -> Callable[[Entry], Entry]:
         return lambda entry: _store(self._builtins, name, entry)
 
-    def unregister(self, key: Key) -> None:
-        self._entries.pop(key, None)
-
     def get_override(self, primitive: Any) -> Optional[Callable[..., Any]]:
         """What a user registered for the primitive's own class, else for its name, else for a base."""
         name = _name(primitive)

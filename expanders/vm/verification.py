@@ -58,10 +58,8 @@ def labelled(call: Call | None, graph: Dataflow, outcome: Outcome) -> dict[str, 
     signature = call.cell.signature if call else None
     entries: dict[str, tuple[Node, Array | None]] = {}
     for position, (node, value) in enumerate(zip(graph.outputs, outcome.outputs)):
-        named = signature is not None and len(signature.outputs) == len(graph.outputs)
-        entries[
-            f"output {position}" + (f" ({signature.outputs[position].name})" if signature and named else "")
-        ] = node, value
+        named = signature and len(signature.outputs) == len(graph.outputs) and signature.outputs[position]
+        entries[f"output {position} ({named.name})" if named else f"output {position}"] = node, value
     for position, value in outcome.writes.items():
         name = f" ({signature.input_at(position).name})" if signature else ""
         entries[f"written input {position}{name}"] = graph.inputs[position], value

@@ -31,7 +31,7 @@ def validate(name: str, document: Any, error_type: "type[ExpanderError]") -> Non
         if validator(name).is_valid(document):
             return
     except ValueError:
-        pass  # The release for Python 3.9 cannot read a 64-bit hash or deep nesting, even under an unknown key.
+        pass  # The release for Python 3.9 cannot read a 64-bit hash or deep nesting, under any key.
     from expanders.wire.explanation import first_violation
 
     if violation := first_violation(name, document):
