@@ -9,9 +9,8 @@ from expanders.errors import UnknownOp
 
 
 def find_op(name: str) -> Cell:
-    cell = catalogue.find(name.lower())
-    if cell is None:
-        error = UnknownOp(name, catalogue.nearest(name))
+    try:
+        return catalogue.require(name)
+    except UnknownOp as error:
         report(error, None)
-        raise click.exceptions.Exit(error.exit_status)
-    return cell
+        raise click.exceptions.Exit(error.exit_status) from None

@@ -9,8 +9,9 @@ from expanders.cell import Cell
 from expanders.errors import Declined, ExpanderError
 from expanders.ir import dtypes
 from expanders.ir.node import Dataflow, TensorType
+from expanders.ir.primitives import Write
 from expanders.ir.tensor import Tensor
-from expanders.lowering import lower
+from expanders.lowering import as_results, lower
 from expanders.transforms.gradient import backpropagate
 
 
@@ -23,8 +24,7 @@ class _Backward(Cell):
     def construct(self, *tensors: Tensor, **attrs: Any) -> list[Tensor]:
         count = len(self.forward.inputs)
         inputs, seeds = tensors[:count], tensors[count:]
-        returned = self.forward.cell.construct(*inputs, **attrs)
-        results = (returned,) if isinstance(returned, Tensor) else returned
+        results = as_results(self.forward.cell, self.forward.cell.construct(*inputs, **attrs))
         floats = [tensor.source for tensor in inputs if tensor.dtype in dtypes.FLOATS]
         return backpropagate([results[position] for position in self.float_outputs], seeds, floats)
 
@@ -32,7 +32,7 @@ class _Backward(Cell):
 def lower_backward(call: Call) -> Dataflow:
     """Inputs: the op's, then a gradient for each float output. Outputs: one for each float input."""
     forward, name = lower(call), call.cell.name
-    if any(node.op in ("Assign", "InplaceAssign") for node in forward.nodes):
+    if any(isinstance(node.primitive, Write) for node in forward.nodes):
         raise Declined(f"{name} writes its inputs, so it has no gradient")
     float_inputs = [tensor for tensor in call.inputs if tensor.dtype in dtypes.FLOATS]
     seeds = {

@@ -7,7 +7,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from expanders.errors import InvalidDefinition
+from expanders.errors import InvalidDefinition, UnknownOp
 
 if TYPE_CHECKING:
     from expanders.cell import Cell
@@ -48,6 +48,14 @@ def find(key: str) -> Cell | None:
     return cell
 
 
+def require(name: str) -> Cell:
+    """The op of this name in any letter case."""
+    cell = find(name.lower())
+    if cell is None:
+        raise UnknownOp(name, _nearest(name))
+    return cell
+
+
 def all_keys() -> list[str]:
     return sorted({*_families(), *_cells})
 
@@ -64,7 +72,7 @@ def family_of(cell: Cell) -> str:
     return _families().get(cell.name.lower(), "plugin")
 
 
-def nearest(name: str) -> tuple[str, ...]:
+def _nearest(name: str) -> tuple[str, ...]:
     """The names of the ops that a misspelt one most resembles."""
     from difflib import get_close_matches
 

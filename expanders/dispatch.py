@@ -22,9 +22,9 @@ from expanders.ir.node import Dataflow
 from expanders.lowering import lower
 from expanders.spelling import near_misses
 from expanders.wire import request as wire
-from expanders.wire.document import parse, require_object
+from expanders.wire.document import Json, parse, require_object
 from expanders.wire.graph import Graph
-from expanders.wire.request import Json, Request
+from expanders.wire.request import Request
 
 
 class Expansion(NamedTuple):
@@ -90,9 +90,7 @@ def _read(document: Any, source: str, cell: Cell | None = None) -> tuple[Cell, R
     name = wire.kernel_info(document)["name"]
     # A name that is not a string is left for the schema to refuse.
     if cell is None and isinstance(name, str):
-        cell = catalogue.find(name.lower())
-        if cell is None:
-            raise UnknownOp(name, catalogue.nearest(name))
+        cell = catalogue.require(name)
     request = wire.read(document)
     assert cell is not None
     if request.attrs and not cell.signature.attr_keys.issuperset(request.attrs):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Callable, NamedTuple, Optional, Union
 
 from expanders.ir import conversions, dtypes, formats
 from expanders.ir.tensor import Tensor
-from expanders.wire.request import Request
+from expanders.wire.request import Request, is_cpu
 
 
 class InputKind(NamedTuple):
@@ -96,7 +96,7 @@ def choice(codes: "dict[str, int]") -> AttrKind:
 
 def _channels_last(request: Request) -> bool:
     stated = (request.attrs.get("format"), request.attrs.get("data_format"), request.inputs[0].format)
-    return any(isinstance(name, str) and name.strip().upper() in formats.CHANNELS_LAST for name in stated)
+    return any(isinstance(name, str) and formats.canonical(name) in formats.CHANNELS_LAST for name in stated)
 
 
 FLOAT_INPUT = InputKind("float", dtypes.FLOATS)
@@ -159,7 +159,7 @@ OutputSwitch = Annotated[
 ]
 
 ChannelsLast = Annotated[bool, DerivedKind(_channels_last, ("format", "data_format"))]
-OnCpu = Annotated[bool, DerivedKind(lambda request: request.process.strip().lower() == "cpu")]
+OnCpu = Annotated[bool, DerivedKind(lambda request: is_cpu(request.process))]
 OutputShape = Annotated[
     Optional[_Ints], DerivedKind(lambda request: request.outputs[0].shape if request.outputs else None)
 ]

@@ -36,7 +36,7 @@ def lower(call: Call) -> Dataflow:
 
             layout = Layout(stored, inputs)
             logical = layout.logical_inputs
-        results = _as_results(cell, cell.construct(*precision.widen(trace, logical), **attrs))
+        results = as_results(cell, cell.construct(*precision.widen(trace, logical), **attrs))
         results = precision.round_results(trace, results, result_dtypes(call, trace, results, pinned), forced)
         writes, formats = trace.writes, None
         if layout:
@@ -52,7 +52,7 @@ def lower(call: Call) -> Dataflow:
         trace.release()
 
 
-def _as_results(cell: Cell, returned: object) -> Sequence[Tensor]:
+def as_results(cell: Cell, returned: object) -> Sequence[Tensor]:
     if isinstance(returned, Tensor):
         return (returned,)
     if isinstance(returned, (tuple, list)) and set(map(type, returned)) == {Tensor}:

@@ -9,6 +9,7 @@ from expanders.dispatch import expansion_of, report
 from expanders.errors import Declined
 from expanders.wire.document import parse
 from expanders.wire.graph import Graph
+from expanders.wire.request import is_cpu
 
 __all__ = ["get_expander_op_list", "get_op_expander", "install"]
 
@@ -41,7 +42,7 @@ def get_op_expander(json_str: str) -> str:
 def _obstacle(graph: Graph) -> Optional[str]:
     for node in graph.nodes:
         fails_on_cpu = node.op in _FAILS_ON_CPU or (node.op, node.dtype) == ("Erf", "float16")
-        if fails_on_cpu and graph.process.lower() == "cpu":
+        if fails_on_cpu and is_cpu(graph.process):
             return f"{node.op} of {node.dtype} on a CPU"
         for operand in node.operands:
             if operand.is_constant and operand.dtype not in _READABLE_CONSTANTS:

@@ -84,13 +84,12 @@ class OpSignature:
         return self.outputs[position].name if count == len(self.outputs) else f"output {position}"
 
     def check_inputs(self, inputs: Sequence[TensorType]) -> None:
-        declared = self.inputs
-        if len(inputs) < self.fewest_inputs or (len(inputs) > len(declared) and not self.variadic):
+        if len(inputs) < self.fewest_inputs or (len(inputs) > len(self.inputs) and not self.variadic):
             raise InvalidRequest(
                 f"{self.op} takes {self._describe_inputs()}, got {len(inputs)}", ("input_desc",)
             )
         for position, (shape, dtype, _, _) in enumerate(inputs):
-            name, kind, _, _ = declared[position] if position < len(declared) else declared[-1]
+            name, kind, _, _ = self.input_at(position)
             if dtype not in kind.dtypes:
                 raise InvalidRequest(
                     f"{name} must be of {kind.description} type, got {dtype}",

@@ -3,7 +3,6 @@ from typing import Optional
 
 import click
 
-from expanders.ir import shapes
 from expanders.render.text import type_text
 from expanders.vm import archive, inspection, memory, sampling
 from expanders.vm.arrays import Array
@@ -74,7 +73,7 @@ def _prepare(
         memory.require(planned.peak_bytes, max_memory)
         return planned, arrays
     call = call and sampling.with_known_sizes(call)
-    planned = plan(graph, [shapes.stored(sampling.sized(each.shape)) for each in (call or graph).inputs])
+    planned = plan(graph, sampling.input_shapes(call or graph))
     memory.require(planned.peak_bytes + sampling.COPIES * memory.as_doubles(planned.input_shapes), max_memory)
     if call:
         return planned, sampling.as_stored(call, sampling.for_call(call, "ordinary", seed))

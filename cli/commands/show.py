@@ -4,7 +4,7 @@ from typing import Optional
 
 import click
 
-from expanders.render import picture, text
+from expanders.render import text
 
 from .. import options, streams
 from ..graph_files import read_graph
@@ -37,5 +37,7 @@ def show(path: Optional[str], format: Optional[str], output: str) -> None:
     graph = read_graph(path).graph
     if format == "text":
         streams.write(output, "".join(f"{line}\n" for line in text.lines(graph)).encode())
-    else:
-        streams.write(output, picture.dot(graph).encode() if format == "dot" else picture.draw(graph, format))
+        return
+    from expanders.render import picture
+
+    streams.write(output, picture.dot(graph).encode() if format == "dot" else picture.draw(graph, format))

@@ -11,7 +11,6 @@ from expanders.call import Call
 from expanders.errors import brief
 from expanders.ir import formats, shapes
 from expanders.ir.node import Dataflow, Node
-from expanders.log import printable
 from expanders.render import text
 from expanders.wire.graph import Graph
 
@@ -28,14 +27,14 @@ def json_difference(a: Any, b: Any) -> str | None:
         path, a, b = pending.pop()
         if isinstance(a, dict) and isinstance(b, dict):
             if a.keys() != b.keys():
-                return printable(f"{path}: only one has the key {min(a.keys() ^ b.keys())}")
+                return f"{path}: only one has the key {min(a.keys() ^ b.keys())}"
             pending += [(f"{path}.{key}", a[key], b[key]) for key in reversed(a)]
         elif isinstance(a, list) and isinstance(b, list):
             if len(a) != len(b):
-                return printable(f"{path}: {len(a)} and {len(b)} items")
+                return f"{path}: {len(a)} and {len(b)} items"
             pending += [(f"{path}[{index}]", a[index], b[index]) for index in reversed(range(len(a)))]
         elif a != b or isinstance(a, bool) != isinstance(b, bool):
-            return printable(f"{path}: {brief(a)} and {brief(b)}")
+            return f"{path}: {brief(a)} and {brief(b)}"
     return None
 
 
@@ -44,9 +43,7 @@ def text_difference(a: Graph, b: Graph, a_name: str, b_name: str) -> list[str]:
     old, new = text.lines(a), text.lines(b)
     parting = next((index for index, pair in enumerate(zip(old, new)) if pair[0] != pair[1]), 0)
     window = slice(max(parting - _CONTEXT, 0), parting + _DIFF_WINDOW)
-    diff = difflib.unified_diff(
-        old[window], new[window], printable(a_name), printable(b_name), lineterm="", n=_CONTEXT
-    )
+    diff = difflib.unified_diff(old[window], new[window], a_name, b_name, lineterm="", n=_CONTEXT)
     lines = ["@@" if line.startswith("@@ ") else line for line in islice(diff, _MOST_DIFF_LINES + 1)]
     return lines if len(lines) <= _MOST_DIFF_LINES else [*lines[:-1], "..."]
 

@@ -15,8 +15,8 @@ from expanders.ir.primitive import Undeclared
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.signature import group_dtypes, match_operands
 from expanders.ir.trace import Trace
-from expanders.wire.graph import Graph, Json
-from expanders.wire.loading import flatten
+from expanders.wire.document import Json, flatten
+from expanders.wire.graph import Graph
 
 _TAGS: dict[Any, tuple[type, ...]] = {
     "str": (str,),

@@ -80,3 +80,7 @@ def is_lossless(source: str, target: str) -> bool:
     if source in HALVES:
         return target in ("float32", "float64")
     return source == "bool" or (source, target) == ("float32", "float64")
+
+
+def in_order(names: "frozenset[str]") -> "tuple[str, ...]":
+    return tuple(name for name in ABBREVIATION if name in names)

@@ -52,7 +52,7 @@ def _info(cell: Cell, flat: bool) -> Schema:
 
 
 def _tensor(declared: Input) -> Schema:
-    allowed = tuple(dtype for dtype in dtypes.ABBREVIATION if dtype in declared.kind.dtypes)
+    allowed = dtypes.in_order(declared.kind.dtypes)
     return {"title": declared.name, "properties": {"data_type": any_case(allowed)}}
 
 

@@ -30,7 +30,7 @@ def describe(cell: Cell) -> Description:
             {
                 "name": each.name,
                 "takes": each.kind.description,
-                "dtypes": [dtype for dtype in dtypes.ABBREVIATION if dtype in each.kind.dtypes],
+                "dtypes": dtypes.in_order(each.kind.dtypes),
                 "optional": each.optional,
                 "variadic": each.variadic,
             }

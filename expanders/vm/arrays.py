@@ -34,3 +34,8 @@ def widest(value: Any) -> Array:
     if array.dtype.kind in "biu":
         return array
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
+
+
+def over(axis: Any) -> Any:
+    """An axis attr as NumPy takes it."""
+    return (tuple(axis) or None) if isinstance(axis, (list, tuple)) else axis

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from expanders.call import Call
-from expanders.ir import dtypes, shapes
+from expanders.ir import dtypes
 from expanders.ir.node import Dataflow
 from expanders.vm import memory, reference, sampling, tolerance
 from expanders.vm.arrays import Array, widest
@@ -21,7 +21,7 @@ def first_difference(a: Dataflow, b: Dataflow, call: Call | None, seed: int, max
     """Where two graphs with one interface part, if they do. With a call, inputs come from its op's domain."""
     if call:
         call = sampling.with_known_sizes(call)
-    input_shapes = [shapes.stored(sampling.sized(each.shape)) for each in (call or a).inputs]
+    input_shapes = sampling.input_shapes(call or a)
     plans = plan(a, input_shapes), plan(b, input_shapes)
     boundary = memory.as_doubles([*input_shapes, *plans[0].output_shapes, *plans[1].output_shapes])
     # Computing in float64 makes a float16 graph four times as large.

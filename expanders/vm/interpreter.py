@@ -10,11 +10,13 @@ import numpy as np
 from expanders.errors import InvalidGraph, brief, explain
 from expanders.ir import shapes
 from expanders.ir.node import Node
+from expanders.ir.primitives import Write
 from expanders.ir.shapes import Shape
 from expanders.vm import memory
 from expanders.vm.arrays import Array, numpy_dtype, rounded
 from expanders.vm.planning import Plan, Step, plan
-from expanders.wire.graph import Graph, Json
+from expanders.wire.document import Json
+from expanders.wire.graph import Graph
 from expanders.wire.loading import load
 
 
@@ -83,7 +85,7 @@ def execute(planned: Plan, inputs: Sequence[Array], computed_as: Mapping[str, st
                     f"{node.op} failed: {explain(error)}", path=f"$.op_desc[{index}]"
                 ) from error
             # Writes are held back, so that every read sees an input's value from before the op.
-            if node.op in ("Assign", "InplaceAssign") and node.operands[0] in positions:
+            if isinstance(node.primitive, Write) and node.operands[0] in positions:
                 target = node.operands[0]
                 written = np.broadcast_to(operands[1], operands[0].shape).copy()
                 writes[positions[target]] = rounded(written, retype(target.dtype, target.dtype))

@@ -11,7 +11,7 @@ from expanders.ir.primitive import Primitive
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.shapes import Shape
 from expanders.ir.signature import REQUIRED, Kind
-from expanders.vm.arrays import Array, rounded, widest
+from expanders.vm.arrays import Array, over, rounded, widest
 
 
 def _divide(x: Array, y: Array) -> Any:
@@ -35,12 +35,8 @@ def _complex(x: Array, y: Array) -> Array:
     return z
 
 
-def _over(axis: Any) -> Any:
-    return (tuple(axis) or None) if isinstance(axis, (list, tuple)) else axis
-
-
 def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda x, axis, keep_dims: function(widest(x), axis=_over(axis), keepdims=keep_dims)
+    return lambda x, axis, keep_dims: function(widest(x), axis=over(axis), keepdims=keep_dims)
 
 
 def _position(function: Callable[..., Any]) -> Callable[..., Any]:

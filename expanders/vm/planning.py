@@ -12,6 +12,7 @@ from expanders.errors import ExpanderError, InvalidGraph, brief
 from expanders.ir import shapes
 from expanders.ir.node import Dataflow, Node, TensorType
 from expanders.ir.primitive import Undeclared
+from expanders.ir.primitives import Write
 from expanders.ir.registry import get_vm_impl_fn, vm_impl_registry
 from expanders.ir.shapes import Shape
 from expanders.lowering import lower
@@ -54,7 +55,8 @@ def plan(graph: Dataflow, input_shapes: Sequence[Shape]) -> Plan:
         # A kernel may work in float64.
         peak = max(peak, live + memory.as_doubles([shape, *(operand.shape for operand in operands)]))
         last_uses = [each for each in set(node.operands) if last_reader.get(each) is node and each in sized]
-        if not node.op.endswith("Assign"):
+        # A written value is kept until the run ends.
+        if not isinstance(node.primitive, Write):
             live -= sum(memory.size_of(sized[each].shape, each.dtype) for each in last_uses)
         steps.append(Step(node, function, shape, last_uses))
     return Plan(graph, input_shapes, [sized[node].shape for node in graph.outputs], steps, peak)

@@ -94,6 +94,11 @@ def sized(shape: Shape, size: int = _STAND_IN_SIZE) -> Shape:
     return (2, size) if shape == UNKNOWN_RANK else tuple(size if each == UNKNOWN else each for each in shape)
 
 
+def input_shapes(source: Call | Dataflow) -> list[Shape]:
+    """The stored shapes of the inputs that are drawn for a call or a graph."""
+    return [shapes.stored(sized(tensor.shape)) for tensor in source.inputs]
+
+
 def with_known_sizes(call: Call) -> Call:
     """The call with one stand-in for every unknown size: the first that the op accepts."""
     if all(shapes.is_static(tensor.shape) for tensor in call.inputs):

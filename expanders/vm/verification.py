@@ -37,7 +37,7 @@ class Measurement(NamedTuple):
 def measure(call: Call, graph: Dataflow, seed: int, max_memory: int) -> list[Measurement]:
     """The worst element of each output and each written input, over all regimes."""
     call = sampling.with_known_sizes(call)
-    planned = plan(graph, [shapes.stored(tensor.shape) for tensor in call.inputs])
+    planned = plan(graph, sampling.input_shapes(call))
     boundary = memory.as_doubles([*planned.input_shapes, *planned.output_shapes])
     memory.require(planned.peak_bytes + _COPIES * boundary, max_memory)
     found: dict[str, Measurement] = {}

@@ -6,6 +6,8 @@ import orjson
 
 from expanders.errors import InvalidDocument, MalformedJson, brief
 
+Json = dict[str, Any]
+
 MIB = 2**20
 MAX_REQUEST_BYTES = 16 * MIB
 MAX_GRAPH_BYTES = 256 * MIB
@@ -50,10 +52,15 @@ def _advice(text: str, error: orjson.JSONDecodeError) -> Optional[str]:
     return None
 
 
-def require_object(document: Any, what: str, path: str = "$") -> "dict[str, Any]":
+def require_object(document: Any, what: str, path: str = "$") -> Json:
     if isinstance(document, dict):
         return document
     if not isinstance(document, list):
         raise InvalidDocument(f"{what} must be a JSON object, got {brief(document)}", path=path)
     advice = f"; for several, {_ONE_A_LINE}, as after `jq -c '.[]'`" if what == "a request" else ""
     raise InvalidDocument(f"{what} must be a JSON object, got an array{advice}", path=path)
+
+
+def flatten(groups: Optional["list[list[Json]]"]) -> "list[Json]":
+    """The tensors of an `input_desc` that holds them in groups."""
+    return [tensor for group in groups or () for tensor in group]

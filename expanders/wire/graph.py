@@ -12,8 +12,7 @@ import orjson
 from expanders.errors import InvalidDefinition
 from expanders.ir.node import Dataflow, Node
 from expanders.ir.shapes import Shape
-
-Json = dict[str, Any]
+from expanders.wire.document import Json
 
 _TAGS = {str: "str", int: "int", bool: "bool", float: "float"}
 
@@ -40,7 +39,7 @@ class Graph(Dataflow):
         if pretty:
             # Not orjson, whose releases spell some numbers differently.
             return json.dumps(self.dump(), indent=2, ensure_ascii=False)
-        # Written as text, each tensor once for all its uses: building dicts takes twice as long.
+        # Written as text, each tensor once for all its uses, with numbers spelt by Python and not by orjson.
         shapes: dict[Shape, str] = {}
         uses: dict[Node, str] = {}
         boundary = dict.fromkeys([*self.inputs, *self.outputs], "")

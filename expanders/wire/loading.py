@@ -11,12 +11,8 @@ from expanders.ir.node import Attrs, Dataflow, Node
 from expanders.ir.primitive import Primitive
 from expanders.ir.signature import Kind, match_operands
 from expanders.wire import schema
-from expanders.wire.document import require_object
-from expanders.wire.graph import Graph, Json
-
-
-def flatten(groups: list[list[Json]] | None) -> list[Json]:
-    return [tensor for group in groups or () for tensor in group]
+from expanders.wire.document import Json, flatten, require_object
+from expanders.wire.graph import Graph
 
 
 def load(document: Any) -> Graph:

@@ -11,9 +11,7 @@ from expanders.ir.formats import DEFAULT, FRACTAL_NZ
 from expanders.ir.node import Attrs, TensorType
 from expanders.ir.shapes import MAX_ELEMENTS, MAX_RANK, within_limits
 from expanders.wire import schema
-from expanders.wire.document import require_object
-
-Json = dict[str, Any]
+from expanders.wire.document import Json, flatten, require_object
 
 MAX_INPUTS = 100_000
 
@@ -48,12 +46,12 @@ def kernel_info(document: Any) -> Json:
 
 
 def read(document: Json) -> Request:
-    flat = "expand_info" not in document
+    flat = is_flat(document)
     schema.validate("flat" if flat else "envelope", document, InvalidRequest)
     info = document if flat else document["expand_info"]
     inputs, outputs = info.get("input_desc") or [], info.get("output_desc")
     if flat:
-        inputs = [tensor for group in inputs for tensor in group]
+        inputs = flatten(inputs)
         if len(inputs) > MAX_INPUTS:
             raise InvalidRequest(f"{len(inputs)} inputs are past the limit of {MAX_INPUTS}", ("input_desc",))
     return Request(
@@ -116,7 +114,7 @@ def _differ(a: Any, b: Any) -> bool:
 
 def path_to(subject: object, document: Json) -> str:
     """The JSON path of ("attr", name), or of ("input_desc" or "output_desc", [position, field])."""
-    flat = "expand_info" not in document
+    flat = is_flat(document)
     root, info = ("$", document) if flat else ("$.expand_info", document["expand_info"])
     if not isinstance(subject, tuple):
         return root
@@ -136,3 +134,7 @@ def path_to(subject: object, document: Json) -> str:
         places = [f"{group}][{at}" for group, tensors in enumerate(info[key]) for at in range(len(tensors))]
         position = places[position]
     return f"{root}.{key}[{position}].{field}"
+
+
+def is_cpu(process: str) -> bool:
+    return process.strip().lower() == "cpu"

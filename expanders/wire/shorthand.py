@@ -7,7 +7,7 @@ from typing import Any
 
 from expanders.errors import InvalidRequest, brief
 from expanders.ir import dtypes, formats
-from expanders.wire.graph import Json
+from expanders.wire.document import Json
 
 _TENSOR = re.compile(r"\s*(\w+)\s*\[\s*((?:-?\d{1,18}\s*(?:[,x]\s*|(?=\])))*)\](?:@(\w+))?\s*")
 _DTYPES = {

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from expanders.vm.arrays import over
 from expanders.vm.definitions.declare import (
     Array,
     definition,
     log_probabilities,
     logistic,
-    over,
     signed_unit,
     unit,
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from expanders.ir.registry import domain_registry, vm_impl_registry
 from expanders.vm import kernels
-from expanders.vm.arrays import widest
+from expanders.vm.arrays import over, widest
 
 # A definition takes and gives arrays; NumPy's own types would only be noise in a formula.
 Array = Any
@@ -57,11 +57,6 @@ def definition(
         return function
 
     return register
-
-
-def over(axis: Any) -> Any:
-    """An axis attr as NumPy takes it."""
-    return (tuple(axis) or None) if isinstance(axis, (list, tuple)) else axis
 
 
 def beside_channels(x: Array, channels_last: bool) -> "tuple[int, ...]":

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from expanders.vm.arrays import over
 from expanders.vm.definitions.declare import (
     Array,
     beside_channels,
     between,
     definition,
-    over,
     per_channel,
     positive,
     unit,

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from expanders.vm.definitions.declare import Array, definition, over
+from expanders.vm.arrays import over
+from expanders.vm.definitions.declare import Array, definition
 
 
 @definition("Tile")
