@@ -7,10 +7,8 @@ from typing import Optional
 import click
 
 import expanders
-from expanders import log
-from expanders.errors import explain, status_of
-
-from .startup import import_validator
+from expanders.support import log
+from expanders.support.errors import explain, status_of
 
 _COMMANDS = ("expand", "request", "check", "verify", "run", "grad", "show", "diff", "ops", "schema")
 
@@ -22,7 +20,6 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> Optional[click.Command]:
         if cmd_name not in _COMMANDS:
             return None
-        import_validator()
         command: click.Command = getattr(import_module(f"{__package__}.commands.{cmd_name}"), cmd_name)
         return command
 
@@ -52,7 +49,7 @@ def gkernel(context: click.Context, plugins: "tuple[str, ...]") -> None:
     log.settings()
     context.obj = (*filter(None, os.environ.get("GKERNEL_PLUGINS", "").split(os.pathsep)), *plugins)
     if context.obj:
-        import_module("expanders.plugins").load(context.obj)
+        import_module("expanders.expansion.plugins").load(context.obj)
 
 
 def run() -> int:

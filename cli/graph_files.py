@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple, Optional
 
-from expanders.call import Call
+from expanders.expansion.call import Call
 from expanders.wire.document import MAX_GRAPH_BYTES, parse, require_object
-from expanders.wire.graph import Graph
+from expanders.wire.graph import CompositeGraph
 from expanders.wire.loading import load
 
 from . import streams
@@ -13,7 +13,7 @@ from .loading import about, expand_file
 
 class GraphFile(NamedTuple):
     document: Any
-    graph: Graph
+    graph: CompositeGraph
     # Only a request says which op a graph is.
     call: Optional[Call]
 

@@ -7,9 +7,10 @@ from contextlib import ExitStack
 from io import BufferedIOBase
 from typing import Optional, cast
 
-from expanders import files, log
-from expanders.dispatch import reply_to, report
-from expanders.errors import InvalidDocument, joint_status, status_of
+from expanders.expansion.dispatch import reply_to, report
+from expanders.expansion.options import Options
+from expanders.support import files, log
+from expanders.support.errors import InvalidDocument, joint_status, status_of
 from expanders.wire.document import MAX_REQUEST_BYTES, WRONG_ENCODING, parse
 
 from . import streams
@@ -47,7 +48,7 @@ def _replies(
             document = None
             try:
                 document = parse(line)
-                replies.append(reply_to(document, precision, f"{name}:{number}"))
+                replies.append(reply_to(document, Options(precision), f"{name}:{number}"))
             except Exception as error:
                 if content := line.removeprefix(codecs.BOM_UTF8).strip():
                     if number == 1 and content in (b"{", b"["):

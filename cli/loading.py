@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Callable, Optional
+from typing import Any, Optional
 
 import click
 
-from expanders import log
-from expanders.call import Call
-from expanders.dispatch import Expansion, expansion_of, report
-from expanders.errors import ExpanderError, status_of
-from expanders.ir.node import Dataflow
-from expanders.lowering import lower
+from expanders.expansion.dispatch import Expansion, expansion_of, report
+from expanders.expansion.options import DEFAULTS, Options
+from expanders.support import log
+from expanders.support.errors import ExpanderError, status_of
 from expanders.wire.document import MAX_REQUEST_BYTES, parse
 
 from . import streams
@@ -29,8 +27,7 @@ def about(path: str) -> Iterator[None]:
 
 def expand_file(
     path: str,
-    precision: Optional[str] = None,
-    build: Callable[[Call], Dataflow] = lower,
+    options: Options = DEFAULTS,
     batch: bool = False,
     data: Optional[bytes] = None,
 ) -> Expansion:
@@ -39,7 +36,7 @@ def expand_file(
     document: Any = None
     try:
         document = parse(streams.read(path, MAX_REQUEST_BYTES) if data is None else data)
-        return expansion_of(document, precision, source, build=build)
+        return expansion_of(document, options, source)
     except Exception as error:
         report(error, document, source, batch=batch)
         raise click.exceptions.Exit(status_of(error)) from None

@@ -2,10 +2,10 @@
 
 import click
 
-from expanders import catalogue
-from expanders.cell import Cell
-from expanders.dispatch import report
-from expanders.errors import UnknownOp
+from expanders.expansion import catalogue
+from expanders.expansion.cell import Cell
+from expanders.expansion.dispatch import report
+from expanders.support.errors import UnknownOp
 
 
 def find_op(name: str) -> Cell:

@@ -9,9 +9,9 @@ from typing import BinaryIO, Optional
 import click
 import orjson
 
-from expanders import files
-from expanders.log import printable
-from expanders.wire.graph import Graph
+from expanders.support import files
+from expanders.support.log import printable
+from expanders.wire.graph import CompositeGraph
 
 STDIO = "-"
 
@@ -60,7 +60,7 @@ def echo(lines: Iterable[str]) -> None:
     write_stdout("".join(f"{printable(line)}\n" for line in lines).encode())
 
 
-def graph_bytes(graph: Graph, pretty: bool) -> bytes:
+def graph_bytes(graph: CompositeGraph, pretty: bool) -> bytes:
     return f"{graph.to_json(pretty)}\n".encode()
 
 

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from expanders import catalogue
+from expanders.expansion import catalogue
 from expanders.render import ops
 
 INTRODUCTION = """\

@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from expanders.catalogue import get_expander_op_list
-    from expanders.cell import Cell, MixedPrecisionType, expander
-    from expanders.dispatch import expand, get_op_expander
-    from expanders.errors import Declined, ExpanderError, InvalidRequest, UnknownOp
+    from expanders.expansion.catalogue import get_expander_op_list
+    from expanders.expansion.cell import Cell, MixedPrecisionType, expander
+    from expanders.expansion.dispatch import expand, get_op_expander
+    from expanders.ir.arrays import Outcome
     from expanders.ir.primitive import Primitive
     from expanders.ir.registry import domain_registry, get_vm_impl_fn, vm_impl_registry
     from expanders.ir.scalars import Number, prim_to_function
     from expanders.ir.signature import Access, Kind, Signature
     from expanders.ir.tensor import Tensor
-    from expanders.vm.interpreter import Outcome, run
-    from expanders.wire.graph import Graph
+    from expanders.support.errors import Declined, ExpanderError, InvalidRequest, UnknownOp
+    from expanders.vm.interpreter import run
+    from expanders.wire.graph import CompositeGraph as Graph
 
 __all__ = [
     "Access",
@@ -49,23 +50,25 @@ __all__ = [
 
 # Names are imported at first use: start-up time is a feature, and `run` brings NumPy.
 _HOMES = {
-    "catalogue": ("get_expander_op_list",),
-    "cell": ("Cell", "MixedPrecisionType", "expander"),
-    "dispatch": ("expand", "get_op_expander"),
-    "errors": ("Declined", "ExpanderError", "InvalidRequest", "UnknownOp"),
+    "expansion.catalogue": ("get_expander_op_list",),
+    "expansion.cell": ("Cell", "MixedPrecisionType", "expander"),
+    "expansion.dispatch": ("expand", "get_op_expander"),
+    "support.errors": ("Declined", "ExpanderError", "InvalidRequest", "UnknownOp"),
     "ir.primitive": ("Primitive",),
     "ir.registry": ("domain_registry", "get_vm_impl_fn", "vm_impl_registry"),
     "ir.scalars": ("Number", "prim_to_function"),
     "ir.signature": ("Access", "Kind", "Signature"),
     "ir.tensor": ("Tensor",),
-    "vm.interpreter": ("Outcome", "run"),
+    "ir.arrays": ("Outcome",),
+    "vm.interpreter": ("run",),
     "wire.graph": ("Graph",),
 }
+_CLASS_NAMES = {"Graph": "CompositeGraph"}
 
 
 def __getattr__(name: str) -> Any:
     if name.startswith("expand_"):
-        cell = import_module("expanders.catalogue").find(name.removeprefix("expand_"))
+        cell = import_module("expanders.expansion.catalogue").find(name.removeprefix("expand_"))
         if cell is not None:
             return cell
     elif name == "mindspore":
@@ -74,10 +77,12 @@ def __getattr__(name: str) -> Any:
         if name in names:
             # Ours must be declared before a user's primitive can take one of their names.
             import_module("expanders.ir.primitives")
-            value = globals()[name] = getattr(import_module(f"expanders.{module}"), name)
+            value = globals()[name] = getattr(
+                import_module(f"expanders.{module}"), _CLASS_NAMES.get(name, name)
+            )
             return value
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> "list[str]":
-    return [*__all__, *(f"expand_{key}" for key in import_module("expanders.catalogue").all_keys())]
+    return [*__all__, *(f"expand_{key}" for key in import_module("expanders.expansion.catalogue").all_keys())]

@@ -3,12 +3,12 @@
 from importlib import import_module
 from typing import Optional
 
-from expanders import log
-from expanders.catalogue import get_expander_op_list
-from expanders.dispatch import expansion_of, report
-from expanders.errors import Declined
+from expanders.expansion.catalogue import get_expander_op_list
+from expanders.expansion.dispatch import expansion_of, report
+from expanders.support import log
+from expanders.support.errors import Declined
 from expanders.wire.document import parse
-from expanders.wire.graph import Graph
+from expanders.wire.graph import CompositeGraph
 from expanders.wire.request import is_cpu
 
 __all__ = ["get_expander_op_list", "get_op_expander", "install"]
@@ -39,7 +39,7 @@ def get_op_expander(json_str: str) -> str:
         return ""
 
 
-def _obstacle(graph: Graph) -> Optional[str]:
+def _obstacle(graph: CompositeGraph) -> Optional[str]:
     for node in graph.nodes:
         fails_on_cpu = node.op in _FAILS_ON_CPU or (node.op, node.dtype) == ("Erf", "float16")
         if fails_on_cpu and is_cpu(graph.process):

@@ -13,7 +13,8 @@ import pytest
 
 import expanders
 from expanders.checks.verify import verify
-from expanders.dispatch import expansion_of
+from expanders.expansion.dispatch import expansion_of
+from expanders.expansion.options import Options
 from expanders.ops import AnyTensor
 from expanders.wire import shorthand
 
@@ -62,7 +63,7 @@ def outputs_of(text, *inputs, **options):
 
 
 def assert_verifies(document, precision=None, seed=0):
-    verdict = verify("request", expansion_of(document, precision), seed=seed)
+    verdict = verify("request", expansion_of(document, Options(precision)), seed=seed)
     assert verdict.status == 0, "\n".join(verdict.details)
 
 

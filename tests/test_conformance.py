@@ -7,9 +7,9 @@ import jsonschema
 import pytest
 
 import expanders
-from expanders.dispatch import expansion_of
+from expanders.expansion.dispatch import expansion_of
+from expanders.ir.arrays import rounded
 from expanders.vm import reference, sampling
-from expanders.vm.arrays import rounded
 from expanders.wire import schema
 
 from .support import CASES, DATA, assert_meets_case, assert_verifies, case_inputs, described, gkernel, jsonl

@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 import expanders
-from expanders import catalogue
+from expanders.expansion import catalogue
 
 from .random_requests import TEMPLATE, random_request
 from .support import ROOT, assert_verifies, gkernel

@@ -20,17 +20,17 @@ from expanders import (
     Primitive,
     Signature,
     Tensor,
-    catalogue,
     expander,
     get_vm_impl_fn,
     prim_to_function,
     vm_impl_registry,
 )
 from expanders.checks.verify import verify
-from expanders.dispatch import expansion_of
-from expanders.errors import InvalidDefinition
+from expanders.expansion import catalogue
+from expanders.expansion.dispatch import expansion_of
 from expanders.ir import primitives as p
 from expanders.ir.trace import Trace
+from expanders.support.errors import InvalidDefinition
 
 from .support import Applying, graph_of, messages, names, outputs_of, request
 

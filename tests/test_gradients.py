@@ -5,9 +5,9 @@ import pytest
 
 import expanders
 from expanders import Declined
-from expanders.backward import lower_backward
 from expanders.checks import rules
-from expanders.dispatch import expansion_of
+from expanders.expansion.dispatch import expansion_of
+from expanders.expansion.options import Options
 from expanders.ir import primitives as p
 from expanders.ir.primitive import Primitive
 from expanders.ir.registry import bprop_registry
@@ -20,7 +20,7 @@ from .support import CASES, Applying, assert_close, case_inputs, described, requ
 
 
 def backward(document, cell=None):
-    graph = expansion_of(document, cell=cell, build=lower_backward).graph.dump()
+    graph = expansion_of(document, Options(backward=True), cell=cell).graph.dump()
     assert list(rules.violations(graph, load(graph), zero_factor_is_asked_for="other" in str(document))) == []
     return graph
 

@@ -5,7 +5,7 @@ import pytest
 
 import expanders
 from expanders.checks import rules
-from expanders.errors import InvalidGraph, LimitExceeded
+from expanders.support.errors import InvalidGraph, LimitExceeded
 from expanders.wire.loading import load
 
 from .support import graph_of

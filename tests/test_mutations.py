@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 import expanders
 from expanders import ExpanderError, InvalidRequest
-from expanders.backward import lower_backward
 from expanders.checks import comparison, rules
 from expanders.checks.verify import verify
-from expanders.dispatch import expansion_of
+from expanders.expansion.backward import lower_backward
+from expanders.expansion.dispatch import expansion_of
 from expanders.render import picture, text
 from expanders.vm import sampling
 from expanders.vm.interpreter import execute

@@ -8,7 +8,7 @@ import pytest
 import expanders
 from expanders.checks.comparison import functional_difference
 from expanders.checks.verify import verify
-from expanders.dispatch import expansion_of
+from expanders.expansion.dispatch import expansion_of
 from expanders.vm import memory, sampling
 from expanders.wire.loading import load
 

@@ -5,11 +5,11 @@ import click
 
 from expanders.checks import fixtures
 from expanders.checks.verdict import Verdict
-from expanders.errors import ExpanderError, joint_status
 from expanders.render import junit as junit_xml
+from expanders.support.errors import ExpanderError, joint_status
 
 from .. import options, streams
-from ..judging import judge
+from ..verdicts import run_checks
 
 
 @click.command()
@@ -47,7 +47,9 @@ def check(
         raise ExpanderError(reason)
     if junit:
         streams.refuse_overwriting(junit, *(path for fixture in found for path in fixture))
-    verdicts = judge(partial(fixtures.check, mode=fixtures.Mode(update, equivalent, max_memory)), found, jobs)
+    verdicts = run_checks(
+        partial(fixtures.check, mode=fixtures.Mode(update, equivalent, max_memory)), found, jobs
+    )
     _report(junit, verdicts)
     context.exit(joint_status(verdict.status for verdict in verdicts))
 

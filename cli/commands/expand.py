@@ -3,7 +3,8 @@ from typing import Optional
 
 import click
 
-from expanders.log import printable
+from expanders.expansion.options import Options
+from expanders.support.log import printable
 
 from .. import options, streams
 from ..loading import expand_file
@@ -39,7 +40,7 @@ def expand(
     if out_dir is not None:
         if lines or output != streams.STDIO or not paths or streams.STDIO in paths:
             raise click.UsageError("--out-dir takes files and directories, and neither -o nor --lines.")
-        from ..mirror import expand_into
+        from ..out_dir import expand_into
 
         context.exit(expand_into(paths, out_dir, precision, pretty))
     if len(paths) > 1:
@@ -56,4 +57,4 @@ def expand(
         from ..lines import expand_lines
 
         context.exit(expand_lines(path, output, precision))
-    streams.write(output, streams.graph_bytes(expand_file(path, precision).graph, pretty))
+    streams.write(output, streams.graph_bytes(expand_file(path, Options(precision)).graph, pretty))

@@ -2,7 +2,7 @@ from typing import Optional
 
 import click
 
-from expanders.backward import lower_backward
+from expanders.expansion.options import Options
 
 from .. import options, streams
 from ..loading import expand_file
@@ -25,5 +25,5 @@ def grad(request: Optional[str], output: str, pretty: bool, precision: Optional[
     """
     path = streams.path_or_stdin(request)
     streams.refuse_overwriting(output, path)
-    graph = expand_file(path, precision, build=lower_backward).graph
+    graph = expand_file(path, Options(precision, backward=True)).graph
     streams.write(output, streams.graph_bytes(graph, pretty))

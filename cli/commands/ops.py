@@ -2,7 +2,7 @@ from typing import Optional
 
 import click
 
-from expanders import catalogue
+from expanders.expansion import catalogue
 from expanders.render import ops as render
 
 from .. import streams

@@ -3,11 +3,11 @@ from typing import Any
 
 import click
 
-from expanders import log
-from expanders.cell import Cell
-from expanders.dispatch import expansion_of, report
-from expanders.errors import Declined, InvalidRequest, brief, status_of
+from expanders.expansion.cell import Cell
+from expanders.expansion.dispatch import expansion_of, report
 from expanders.render.ops import describe
+from expanders.support import log
+from expanders.support.errors import Declined, InvalidRequest, brief, status_of
 from expanders.wire import shorthand
 
 from .. import options, streams

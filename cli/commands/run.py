@@ -3,9 +3,9 @@ from typing import Optional
 
 import click
 
+from expanders.ir.arrays import Array
 from expanders.render.text import type_text
-from expanders.vm import archive, inspection, memory, sampling
-from expanders.vm.arrays import Array
+from expanders.vm import archive, inspection, memory, sampling, stand_ins
 from expanders.vm.interpreter import execute, fit_inputs
 from expanders.vm.planning import Plan, plan
 from expanders.vm.verification import labelled
@@ -72,8 +72,8 @@ def _prepare(
         planned = plan(graph, [array.shape for array in arrays])
         memory.require(planned.peak_bytes, max_memory)
         return planned, arrays
-    call = call and sampling.with_known_sizes(call)
-    planned = plan(graph, sampling.input_shapes(call or graph))
+    call = call and stand_ins.with_known_sizes(call)
+    planned = plan(graph, stand_ins.input_shapes(call or graph))
     memory.require(planned.peak_bytes + sampling.COPIES * memory.as_doubles(planned.input_shapes), max_memory)
     if call:
         return planned, sampling.as_stored(call, sampling.for_call(call, "ordinary", seed))

@@ -3,16 +3,17 @@ from typing import Any, Optional
 
 import click
 
-from expanders import files, log
 from expanders.checks import verify as checks
 from expanders.checks.fixtures import pins_refusal
 from expanders.checks.verdict import Verdict
-from expanders.errors import ExpanderError, explain, joint_status, status_of
+from expanders.expansion.options import Options
+from expanders.support import files, log
+from expanders.support.errors import ExpanderError, explain, joint_status, status_of
 
 from .. import options, streams
 from ..graph_files import read_graph
-from ..judging import judge
 from ..loading import expand_file
+from ..verdicts import run_checks
 
 
 @click.command()
@@ -49,14 +50,16 @@ def verify(
         raise click.UsageError("--graph goes with one request.")
     document = read_graph(graph).document if graph else None
     check = partial(_verify_file, document=document, precision=precision, seed=seed, max_memory=max_memory)
-    verdicts = judge(check, requests, 1 if streams.STDIO in requests else jobs)
+    verdicts = run_checks(check, requests, 1 if streams.STDIO in requests else jobs)
     context.exit(joint_status(verdict.status for verdict in verdicts))
 
 
 def _verify_file(path: str, document: Any, precision: Optional[str], seed: int, max_memory: int) -> Verdict:
     name = streams.source_name(path)
     try:
-        return checks.verify(name, expand_file(path, precision, batch=True), document, seed, max_memory)
+        return checks.verify(
+            name, expand_file(path, Options(precision), batch=True), document, seed, max_memory
+        )
     except click.exceptions.Exit as failure:
         return Verdict(name, failure.exit_code, "the request has no graph; the log says why")
     except Exception as error:

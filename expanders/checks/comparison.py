@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from expanders.call import Call
-from expanders.errors import brief
+from expanders.expansion.call import Call
 from expanders.ir import formats, shapes
-from expanders.ir.node import Dataflow, Node
+from expanders.ir.graph import Graph
+from expanders.ir.node import Node
 from expanders.render import text
-from expanders.wire.graph import Graph
+from expanders.support.errors import brief
+from expanders.wire.graph import CompositeGraph
 
 _MOST_DIFF_LINES = 24
 # difflib can take quadratic time, so it sees only this many lines from where the graphs part.
@@ -38,7 +39,7 @@ def json_difference(a: Any, b: Any) -> str | None:
     return None
 
 
-def text_difference(a: Graph, b: Graph, a_name: str, b_name: str) -> list[str]:
+def text_difference(a: CompositeGraph, b: CompositeGraph, a_name: str, b_name: str) -> list[str]:
     """A short unified diff of the text forms."""
     old, new = text.lines(a), text.lines(b)
     parting = next((index for index, pair in enumerate(zip(old, new)) if pair[0] != pair[1]), 0)
@@ -48,7 +49,7 @@ def text_difference(a: Graph, b: Graph, a_name: str, b_name: str) -> list[str]:
     return lines if len(lines) <= _MOST_DIFF_LINES else [*lines[:-1], "..."]
 
 
-def interface_differences(a: Dataflow, b: Dataflow) -> Iterator[str]:
+def interface_differences(a: Graph, b: Graph) -> Iterator[str]:
     for side, first, second in (("input", a.inputs, b.inputs), ("output", a.outputs, b.outputs)):
         if len(first) != len(second):
             yield f"{len(first)} and {len(second)} {side}s"
@@ -63,7 +64,9 @@ def _storage(node: Node) -> tuple[object, ...]:
     return shapes.stored(node.shape), node.dtype, node.format not in formats.PLAIN and node.format
 
 
-def functional_difference(a: Graph, b: Graph, call: Call | None, seed: int, max_memory: int) -> str | None:
+def functional_difference(
+    a: CompositeGraph, b: CompositeGraph, call: Call | None, seed: int, max_memory: int
+) -> str | None:
     """Why two graphs are not equivalent; None if they are."""
     from expanders.vm.equivalence import first_difference
 

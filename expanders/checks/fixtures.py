@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from expanders import files
 from expanders.checks.comparison import functional_difference, json_difference, text_difference
 from expanders.checks.verdict import Verdict
-from expanders.dispatch import Expansion, expansion_of
-from expanders.errors import Declined, ExpanderError, explain
+from expanders.expansion.dispatch import Expansion, expansion_of
+from expanders.support import files
+from expanders.support.errors import Declined, ExpanderError, explain
 from expanders.wire.document import MAX_GRAPH_BYTES, MAX_REQUEST_BYTES, parse
 from expanders.wire.loading import load
 

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from expanders.errors import ExpanderError
 from expanders.ir import primitives as p
 from expanders.ir import shapes
 from expanders.ir.contracting import Reduction
 from expanders.ir.foreign import FOREIGN
-from expanders.ir.node import Node, reachable
+from expanders.ir.graph import reachable
+from expanders.ir.node import Node
 from expanders.ir.primitive import Undeclared
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.signature import group_dtypes, match_operands
 from expanders.ir.trace import Trace
+from expanders.support.errors import ExpanderError
 from expanders.wire.document import Json, flatten
-from expanders.wire.graph import Graph
+from expanders.wire.graph import CompositeGraph
 
 _TAGS: dict[Any, tuple[type, ...]] = {
     "str": (str,),
@@ -28,7 +29,9 @@ _TAGS: dict[Any, tuple[type, ...]] = {
 }
 
 
-def violations(document: Json, graph: Graph, zero_factor_is_asked_for: bool = False) -> Iterator[str]:
+def violations(
+    document: Json, graph: CompositeGraph, zero_factor_is_asked_for: bool = False
+) -> Iterator[str]:
     """`graph` is the loaded `document`."""
     if "process" not in document:
         yield "$: process must be given"

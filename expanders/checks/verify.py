@@ -7,8 +7,8 @@ from typing import Any
 from expanders.checks import rules
 from expanders.checks.comparison import interface_differences
 from expanders.checks.verdict import Verdict
-from expanders.dispatch import Expansion
-from expanders.errors import InvalidGraph
+from expanders.expansion.dispatch import Expansion
+from expanders.support.errors import InvalidGraph
 from expanders.vm import memory
 from expanders.vm.verification import Measurement, measure
 from expanders.wire.loading import load

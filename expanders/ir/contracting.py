@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from expanders.errors import InvalidRequest
 from expanders.ir import dtypes, shapes
 from expanders.ir.conversions import boolean, dtype_name, integers
 from expanders.ir.formats import DEFAULT
@@ -12,6 +11,7 @@ from expanders.ir.node import Attrs, Node
 from expanders.ir.primitive import Inferred, Primitive
 from expanders.ir.shapes import UNKNOWN, UNKNOWN_RANK
 from expanders.ir.signature import Signature, keyword
+from expanders.support.errors import InvalidRequest
 
 _DST_TYPE = keyword("dst_type", dtype_name)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from expanders.errors import InvalidRequest
 from expanders.ir import shapes
 from expanders.ir.conversions import dtype_name, one_integer
 from expanders.ir.dtypes import INTEGERS, NUMBERS
@@ -12,6 +11,7 @@ from expanders.ir.node import Attrs, Node
 from expanders.ir.primitive import Inferred, Primitive
 from expanders.ir.signature import Signature, keyword
 from expanders.ir.structural import Concatenation
+from expanders.support.errors import InvalidRequest
 
 
 class _Sum(Primitive):

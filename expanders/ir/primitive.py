@@ -6,13 +6,13 @@ import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Callable, ClassVar
 
-from expanders.errors import Declined, InvalidDefinition, InvalidRequest
 from expanders.ir import shapes
 from expanders.ir.formats import DEFAULT
 from expanders.ir.node import NO_ATTRS, Attrs, Node
 from expanders.ir.registry import bprop_registry, get_vm_impl_fn
 from expanders.ir.shapes import Shape
 from expanders.ir.signature import Kind, Signature, bind_attrs, group_dtypes, match_operands
+from expanders.support.errors import Declined, InvalidDefinition, InvalidRequest
 
 if TYPE_CHECKING:
     from expanders.ir.tensor import Tensor

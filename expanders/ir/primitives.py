@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from expanders.errors import InvalidRequest
 from expanders.ir import shapes
 from expanders.ir.contracting import Convolution, MatrixProduct, Reduction
 from expanders.ir.conversions import boolean, integer, integers
@@ -22,6 +21,7 @@ from expanders.ir.structural import (
     Transposition,
     Unpadding,
 )
+from expanders.support.errors import InvalidRequest
 
 _TO_BOOL = dict.fromkeys(ALL, "bool")
 _TO_COMPLEX = {part: whole for whole, part in PART.items()}

@@ -63,9 +63,26 @@ def _name(primitive: Any) -> str:
     return primitive if isinstance(primitive, str) else str(primitive.name)
 
 
-vm_impl_registry = Registry("expanders.vm.kernels", "expanders.vm.definitions")
-domain_registry = Registry("expanders.vm.definitions")
-bprop_registry = Registry("expanders.transforms.bprops")
+vm_impl_registry = Registry(
+    "expanders.vm.kernels",
+    "expanders.ops.activation.definitions",
+    "expanders.ops.arithmetic.definitions",
+    "expanders.ops.loss.definitions",
+    "expanders.ops.normalization.definitions",
+    "expanders.ops.optimizer.definitions",
+    "expanders.ops.reduction.definitions",
+    "expanders.ops.shape.definitions",
+)
+domain_registry = Registry(
+    "expanders.ops.activation.definitions",
+    "expanders.ops.arithmetic.definitions",
+    "expanders.ops.loss.definitions",
+    "expanders.ops.normalization.definitions",
+    "expanders.ops.optimizer.definitions",
+    "expanders.ops.reduction.definitions",
+    "expanders.ops.shape.definitions",
+)
+bprop_registry = Registry("expanders.passes.bprops")
 
 
 def get_vm_impl_fn(primitive: Any) -> Optional[Callable[..., Any]]:

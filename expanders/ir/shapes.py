@@ -5,7 +5,7 @@ from itertools import zip_longest
 from math import prod
 from typing import Optional
 
-from expanders.errors import InvalidRequest
+from expanders.support.errors import InvalidRequest
 
 Shape = tuple[int, ...]
 

@@ -6,9 +6,9 @@ import enum
 from collections.abc import Sequence
 from typing import Any, Callable, NamedTuple
 
-from expanders.errors import InvalidRequest, brief
 from expanders.ir import dtypes
 from expanders.ir.node import Attrs, Node
+from expanders.support.errors import InvalidRequest, brief
 
 
 class Access(enum.Enum):

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from math import prod
 from typing import TYPE_CHECKING, Callable
 
-from expanders.errors import Declined, InvalidRequest
 from expanders.ir import dtypes, shapes
 from expanders.ir.conversions import integers, number, one_integer
 from expanders.ir.formats import DEFAULT
@@ -14,6 +13,7 @@ from expanders.ir.node import NO_ATTRS, Attrs, Node
 from expanders.ir.primitive import Inferred, Primitive
 from expanders.ir.shapes import UNKNOWN, Shape
 from expanders.ir.signature import Kind, Signature, keyword
+from expanders.support.errors import Declined, InvalidRequest
 
 if TYPE_CHECKING:
     from expanders.ir.tensor import Tensor

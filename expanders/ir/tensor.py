@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from math import prod
 from typing import TYPE_CHECKING, NoReturn, Optional, Union
 
-from expanders.errors import Declined, InvalidDefinition
 from expanders.ir import dtypes, formats, shapes
 from expanders.ir import primitives as p
 from expanders.ir.node import NO_ATTRS, Attrs, Node
 from expanders.ir.primitive import Primitive
 from expanders.ir.shapes import UNKNOWN, UNKNOWN_RANK, Shape
+from expanders.support.errors import Declined, InvalidDefinition
 
 if TYPE_CHECKING:
     from expanders.ir.trace import Trace

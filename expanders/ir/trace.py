@@ -6,7 +6,6 @@ from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, Callable, ClassVar, NamedTuple
 
-from expanders.errors import Declined, InvalidDefinition, InvalidRequest, brief
 from expanders.ir import dtypes
 from expanders.ir import primitives as p
 from expanders.ir.formats import DEFAULT
@@ -15,6 +14,7 @@ from expanders.ir.primitive import Inferred, Primitive
 from expanders.ir.shapes import Shape
 from expanders.ir.symbolic import Size
 from expanders.ir.tensor import Tensor
+from expanders.support.errors import Declined, InvalidDefinition, InvalidRequest, brief
 
 # From a function's argument, its result and the result's gradient, to the argument's gradient.
 DerivativeRule = Callable[[Tensor, Tensor, Tensor], Tensor]

@@ -1,10 +1,6 @@
 """What an op is written with, in this package and in plugins."""
 
-from expanders.cell import expander
-from expanders.errors import Declined, InvalidRequest
-from expanders.ir import primitives
-from expanders.ir.tensor import Tensor
-from expanders.kinds import (
+from expanders.expansion.annotations import (
     AnyTensor,
     Axes,
     Axis,
@@ -30,9 +26,13 @@ from expanders.kinds import (
     Steps,
     choice,
 )
+from expanders.expansion.cell import expander
+from expanders.ir import primitives
+from expanders.ir.tensor import Tensor
 from expanders.ops.expectations import expect_broadcastable, expect_shape
 from expanders.ops.functions import equal, erf, exp, log, maximum, minimum, rsqrt, sqrt, tanh, where
 from expanders.ops.stable import expm1, log1p, log_softmax, sigmoid, softmax, softplus
+from expanders.support.errors import Declined, InvalidRequest
 
 __all__ = [
     "AnyTensor",

@@ -1,8 +1,8 @@
 """The channel axis, for ops that work per channel."""
 
-from expanders.errors import InvalidRequest
 from expanders.ir.tensor import Tensor
 from expanders.ops.expectations import expect_shape
+from expanders.support.errors import InvalidRequest
 
 
 class Channels:

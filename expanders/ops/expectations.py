@@ -1,9 +1,9 @@
 """Checks on how an op's inputs fit together. Inputs are passed by keyword, which names them in the error."""
 
-from expanders.errors import InvalidRequest
 from expanders.ir import shapes
 from expanders.ir.shapes import Shape
 from expanders.ir.tensor import Tensor
+from expanders.support.errors import InvalidRequest
 
 
 def expect_shape(shape: Shape, /, **tensors: Tensor) -> None:

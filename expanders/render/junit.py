@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from expanders.checks.verdict import Verdict
-from expanders.log import printable
+from expanders.support.log import printable
 
 
 def report(suite_name: str, verdicts: Sequence[Verdict]) -> bytes:

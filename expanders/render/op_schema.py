@@ -5,11 +5,11 @@ A schema cannot relate one shape to another, so a request that it accepts may st
 
 from typing import Any
 
-from expanders.cell import Cell
+from expanders.expansion.annotations import any_case
+from expanders.expansion.cell import Cell
+from expanders.expansion.signature import Attr, Input, OpSignature
 from expanders.ir import dtypes
 from expanders.ir.signature import REQUIRED
-from expanders.kinds import any_case
-from expanders.op_signature import Attr, Input, OpSignature
 from expanders.wire import schema
 
 Schema = dict[str, Any]

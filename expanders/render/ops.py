@@ -4,11 +4,11 @@ import inspect
 import json
 from typing import Any
 
-from expanders import catalogue
-from expanders.cell import Cell
+from expanders.expansion import catalogue
+from expanders.expansion.cell import Cell
+from expanders.expansion.signature import Attr
 from expanders.ir import dtypes
 from expanders.ir.signature import REQUIRED
-from expanders.op_signature import Attr
 
 Description = dict[str, Any]
 

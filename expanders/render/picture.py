@@ -4,11 +4,11 @@ import re
 
 import graphviz
 
-from expanders.errors import ExpanderError
 from expanders.ir.contracting import Reduction
-from expanders.log import printable
 from expanders.render.text import call_text, type_text
-from expanders.wire.graph import Graph
+from expanders.support.errors import ExpanderError
+from expanders.support.log import printable
+from expanders.wire.graph import CompositeGraph
 
 # Laying out takes more than linear time, and nobody can read a larger picture.
 MAX_DRAWN_NODES = 2000
@@ -25,7 +25,7 @@ def _label(*lines: str) -> str:
     return str(graphviz.nohtml("\\n".join(plain)))
 
 
-def dot(graph: Graph) -> str:
+def dot(graph: CompositeGraph) -> str:
     drawing = graphviz.Digraph(
         graph_attr={"ranksep": "0.25", "nodesep": "0.3"},
         node_attr={"style": "filled", "fontname": "Helvetica", "fontsize": "11", "color": "#555555"},
@@ -47,7 +47,7 @@ def dot(graph: Graph) -> str:
     return str(drawing.source)
 
 
-def draw(graph: Graph, format: str) -> bytes:
+def draw(graph: CompositeGraph, format: str) -> bytes:
     if len(graph.nodes) + len(graph.inputs) > MAX_DRAWN_NODES:
         raise ExpanderError(
             f"the graph is past the limit of {MAX_DRAWN_NODES} nodes in a picture; use --format dot"

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from expanders.errors import brief
 from expanders.ir import dtypes, formats
 from expanders.ir.node import Node
-from expanders.log import printable
-from expanders.wire.graph import Graph
+from expanders.support.errors import brief
+from expanders.support.log import printable
+from expanders.wire.graph import CompositeGraph
 
 # The result's type already says these.
 _EVIDENT_ATTRS = frozenset({"shape", "dst_type", "keep_dims"})
@@ -34,7 +34,7 @@ def node_line(node: Node) -> str:
     return printable(f"{node.name}: {type_text(node)} = {call_text(node)}")
 
 
-def lines(graph: Graph) -> "list[str]":
+def lines(graph: CompositeGraph) -> "list[str]":
     return [
         printable(f"graph {graph.op} for {graph.process}" if graph.process else f"graph {graph.op}"),
         *(printable(f"{node.name}: {type_text(node)} = input") for node in graph.inputs),

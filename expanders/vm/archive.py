@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from expanders.errors import InvalidGraph, brief
+from expanders.ir.arrays import Array, Outcome, numpy_dtype
+from expanders.support.errors import InvalidGraph, brief
 from expanders.vm import memory
-from expanders.vm.arrays import Array, numpy_dtype
-from expanders.vm.interpreter import Outcome
-from expanders.wire.graph import Graph
+from expanders.wire.graph import CompositeGraph
 
 
-def read_inputs(path: str, graph: Graph, max_memory: int) -> list[Array]:
+def read_inputs(path: str, graph: CompositeGraph, max_memory: int) -> list[Array]:
     """One array per input, found by tensor name or as arr_0, arr_1... Pickles are refused."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -45,7 +44,7 @@ def _member(members: dict[str, zipfile.ZipInfo], name: str, position: int) -> zi
     )
 
 
-def pack(graph: Graph, outcome: Outcome) -> bytes:
+def pack(graph: CompositeGraph, outcome: Outcome) -> bytes:
     """Outputs as arr_0, arr_1..., and each written input as after_<name>. bfloat16 is saved as float32."""
     arrays: dict[str, Any] = {f"arr_{position}": output for position, output in enumerate(outcome.outputs)}
     arrays.update(

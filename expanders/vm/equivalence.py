@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from expanders.call import Call
+from expanders.expansion.call import Call
 from expanders.ir import dtypes
-from expanders.ir.node import Dataflow
-from expanders.vm import memory, reference, sampling, tolerance
-from expanders.vm.arrays import Array, widest
+from expanders.ir.arrays import Array, widest
+from expanders.ir.graph import Graph
+from expanders.vm import memory, reference, sampling, stand_ins, tolerance
 from expanders.vm.interpreter import execute
 from expanders.vm.planning import plan
 from expanders.vm.verification import labelled
@@ -17,11 +17,11 @@ _TRIALS = 3
 _COPIES = 8
 
 
-def first_difference(a: Dataflow, b: Dataflow, call: Call | None, seed: int, max_memory: int) -> str | None:
+def first_difference(a: Graph, b: Graph, call: Call | None, seed: int, max_memory: int) -> str | None:
     """Where two graphs with one interface part, if they do. With a call, inputs come from its op's domain."""
     if call:
-        call = sampling.with_known_sizes(call)
-    input_shapes = sampling.input_shapes(call or a)
+        call = stand_ins.with_known_sizes(call)
+    input_shapes = stand_ins.input_shapes(call or a)
     plans = plan(a, input_shapes), plan(b, input_shapes)
     boundary = memory.as_doubles([*input_shapes, *plans[0].output_shapes, *plans[1].output_shapes])
     # Computing in float64 makes a float16 graph four times as large.
@@ -45,7 +45,7 @@ def first_difference(a: Dataflow, b: Dataflow, call: Call | None, seed: int, max
     return None
 
 
-def _as_exact(graph: Dataflow) -> dict[str, str]:
+def _as_exact(graph: Graph) -> dict[str, str]:
     """Rounding to the interface's own precision is no difference; rounding to less is one."""
     interface = {dtypes.PART.get(node.dtype, node.dtype) for node in (*graph.inputs, *graph.outputs)}
     bits = min((dtypes.SIGNIFICAND_BITS[dtype] for dtype in interface & dtypes.FLOATS), default=0)
@@ -53,7 +53,7 @@ def _as_exact(graph: Dataflow) -> dict[str, str]:
     return {**exact, "complex64": "complex128"} if "float32" in exact else exact
 
 
-def _trials(graph: Dataflow, call: Call | None, seed: int) -> Iterator[tuple[str, list[Array], set[int]]]:
+def _trials(graph: Graph, call: Call | None, seed: int) -> Iterator[tuple[str, list[Array], set[int]]]:
     """A regime, inputs from it, and the outputs that have no meaning."""
     meaningless: set[int] | None = None
     for regime in ("ordinary", "tied") if call else ("positive", "ordinary", "tied"):

@@ -8,10 +8,11 @@ from typing import Any, Callable
 
 import numpy as np
 
-from expanders.ir.node import Dataflow, Node
+from expanders.ir.arrays import Array, widest
+from expanders.ir.graph import Graph
+from expanders.ir.node import Node
 from expanders.ir.primitive import Hook
 from expanders.render.text import node_line
-from expanders.vm.arrays import Array, widest
 
 
 def summary(array: Array) -> str:
@@ -29,7 +30,7 @@ def summary(array: Array) -> str:
 
 
 @contextmanager
-def tracing(graph: Dataflow, emit: Callable[[str], object]) -> Iterator[None]:
+def tracing(graph: Graph, emit: Callable[[str], object]) -> Iterator[None]:
     """Hooks every primitive of the graph, after any hook that it already has."""
     marked = False
 

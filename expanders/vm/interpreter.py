@@ -3,39 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from expanders.errors import InvalidGraph, brief, explain
 from expanders.ir import shapes
+from expanders.ir.arrays import Array, Outcome, numpy_dtype, rounded
 from expanders.ir.node import Node
 from expanders.ir.primitives import Write
 from expanders.ir.shapes import Shape
+from expanders.support.errors import InvalidGraph, brief, explain
 from expanders.vm import memory
-from expanders.vm.arrays import Array, numpy_dtype, rounded
 from expanders.vm.planning import Plan, Step, plan
 from expanders.wire.document import Json
-from expanders.wire.graph import Graph
+from expanders.wire.graph import CompositeGraph
 from expanders.wire.loading import load
 
 
-class Outcome(NamedTuple):
-    outputs: Sequence[Any]
-    # The position of each written input -> its value after the run.
-    writes: Mapping[int, Any]
-
-
-def run(graph: Graph | Json, inputs: Sequence[Any], *, max_memory: int = memory.DEFAULT_LIMIT) -> Outcome:
+def run(
+    graph: CompositeGraph | Json, inputs: Sequence[Any], *, max_memory: int = memory.DEFAULT_LIMIT
+) -> Outcome:
     """Runs a graph, or its JSON values, on one array per input. The arrays given are never changed."""
-    loaded = load(graph.dump() if isinstance(graph, Graph) else graph)
+    loaded = load(graph.dump() if isinstance(graph, CompositeGraph) else graph)
     arrays = fit_inputs(loaded, inputs)
     planned = plan(loaded, [array.shape for array in arrays])
     memory.require(planned.peak_bytes, max_memory)
     return execute(planned, arrays)
 
 
-def fit_inputs(graph: Graph, inputs: Sequence[Any]) -> list[Array]:
+def fit_inputs(graph: CompositeGraph, inputs: Sequence[Any]) -> list[Array]:
     """The arrays in the graph's dtypes. A cast that would change a number's kind is refused."""
     if len(inputs) != len(graph.inputs):
         raise InvalidGraph(f"the graph takes {len(graph.inputs)} input(s), got {len(inputs)}")

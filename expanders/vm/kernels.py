@@ -7,11 +7,11 @@ from typing import Any, Callable
 import numpy as np
 
 from expanders.ir import foreign, primitives  # noqa: F401  (declares the primitives that are named here)
+from expanders.ir.arrays import Array, over, rounded, widest
 from expanders.ir.primitive import Primitive
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.shapes import Shape
 from expanders.ir.signature import REQUIRED, Kind
-from expanders.vm.arrays import Array, over, rounded, widest
 
 
 def _divide(x: Array, y: Array) -> Any:

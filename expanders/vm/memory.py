@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from math import prod
 
-from expanders.errors import LimitExceeded
+from expanders.ir.arrays import numpy_dtype
 from expanders.ir.shapes import Shape
-from expanders.vm.arrays import numpy_dtype
+from expanders.support.errors import LimitExceeded
 
 DEFAULT_LIMIT = 4 * 2**30
 

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, Callable, NamedTuple
 
-from expanders import catalogue
-from expanders.call import bind
-from expanders.errors import ExpanderError, InvalidGraph, brief
+from expanders.expansion import catalogue
+from expanders.expansion.call import bind
+from expanders.expansion.pipeline import expand_call
 from expanders.ir import shapes
-from expanders.ir.node import Dataflow, Node, TensorType
+from expanders.ir.graph import Graph
+from expanders.ir.node import Node, TensorType
 from expanders.ir.primitive import Undeclared
 from expanders.ir.primitives import Write
 from expanders.ir.registry import get_vm_impl_fn, vm_impl_registry
 from expanders.ir.shapes import Shape
-from expanders.lowering import lower
+from expanders.support.errors import ExpanderError, InvalidGraph, brief
 from expanders.vm import memory
 from expanders.wire.request import Request
 
@@ -29,14 +30,14 @@ class Step(NamedTuple):
 
 
 class Plan(NamedTuple):
-    graph: Dataflow
+    graph: Graph
     input_shapes: Sequence[Shape]
     output_shapes: Sequence[Shape]
     steps: list[Step]
     peak_bytes: int
 
 
-def plan(graph: Dataflow, input_shapes: Sequence[Shape]) -> Plan:
+def plan(graph: Graph, input_shapes: Sequence[Shape]) -> Plan:
     """Shapes are inferred, not believed, so a graph that understates one cannot exhaust the memory."""
     sized = {node: _resized(node, shape) for node, shape in zip(graph.inputs, input_shapes)}
     last_reader = {operand: node for node in graph.nodes for operand in node.operands}
@@ -89,7 +90,9 @@ def _shape(node: Node, operands: Sequence[Node]) -> Shape:
         # A fused op runs as its definition, and its expansion knows the shape.
         types = [TensorType(operand.shape, operand.dtype) for operand in operands]
         attrs = {name.lower(): value for name, value in node.attrs.items()}
-        inferred = lower(bind(cell, Request(node.op, "", True, types, None, attrs), None)).outputs[0].shape
+        inferred = (
+            expand_call(bind(cell, Request(node.op, "", True, types, None, attrs), None)).outputs[0].shape
+        )
     elif shapes.is_static(node.shape):
         inferred = node.shape
     else:

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from expanders.call import Call
-from expanders.errors import Declined, ExpanderError, InvalidDefinition, explain
+from expanders.expansion.call import Call
 from expanders.ir import dtypes
+from expanders.ir.arrays import Array, Outcome, widest
 from expanders.ir.primitive import Primitive
 from expanders.ir.registry import get_vm_impl_fn
-from expanders.vm.arrays import Array, widest
-from expanders.vm.definitions.declare import definition_key
-from expanders.vm.interpreter import Outcome
+from expanders.ops.defining import definition_key
+from expanders.support.errors import Declined, ExpanderError, InvalidDefinition, explain
 
 _NUDGES = 8
 _GOLDEN = 0x9E3779B97F4A7C15

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from expanders.call import Call
-from expanders.errors import Declined, ExpanderError
+from expanders.expansion.call import Call
 from expanders.ir import dtypes, shapes
-from expanders.ir.node import Dataflow, Node, TensorType
+from expanders.ir.arrays import Array, rounded, widest
+from expanders.ir.graph import Graph
+from expanders.ir.node import Node, TensorType
 from expanders.ir.registry import domain_registry
-from expanders.ir.shapes import UNKNOWN, UNKNOWN_RANK, Shape
-from expanders.lowering import lower
-from expanders.transforms import blocking
-from expanders.vm.arrays import Array, rounded, widest
+from expanders.ir.shapes import Shape
+from expanders.passes import fractal_nz
+from expanders.vm.stand_ins import sized
 
 Regime = Callable[[np.random.Generator, Shape], Any]
 
@@ -33,8 +33,6 @@ REGIMES: dict[str, Regime] = {
 }
 # The float64 arrays alive at once while an input is drawn.
 COPIES = 3
-_STAND_IN_SIZE = 3
-_MOST_SIZES_TRIED = 8
 
 
 def _draw(random: np.random.Generator, regime: str, shape: Shape, dtype: str) -> Array:
@@ -58,7 +56,7 @@ def _within(values: Any, dtype: str) -> Array:
 
 
 def logical_shape(tensor: TensorType) -> Shape:
-    return blocking.logical_shape(tensor.shape) if blocking.is_blocked(tensor) else tensor.shape
+    return fractal_nz.logical_shape(tensor.shape) if fractal_nz.is_blocked(tensor) else tensor.shape
 
 
 def for_call(call: Call, regime: str, seed: int) -> list[Array]:
@@ -78,43 +76,18 @@ def for_call(call: Call, regime: str, seed: int) -> list[Array]:
 
 def to_blocks(array: Array) -> Array:
     """A logical array as FRACTAL_NZ stores it."""
-    *batch, column_blocks, row_blocks, rows, columns = blocking.blocked_shape(array.shape)
+    *batch, column_blocks, row_blocks, rows, columns = fractal_nz.blocked_shape(array.shape)
     return np.moveaxis(array.reshape(*batch, row_blocks, rows, column_blocks, columns), -2, -4)
 
 
 def as_stored(call: Call, arrays: Sequence[Array]) -> list[Array]:
     return [
-        to_blocks(array) if blocking.is_blocked(tensor) else array.reshape(shapes.stored(array.shape))
+        to_blocks(array) if fractal_nz.is_blocked(tensor) else array.reshape(shapes.stored(array.shape))
         for array, tensor in zip(arrays, call.inputs)
     ]
 
 
-def sized(shape: Shape, size: int = _STAND_IN_SIZE) -> Shape:
-    """The shape with a stand-in for what is unknown."""
-    return (2, size) if shape == UNKNOWN_RANK else tuple(size if each == UNKNOWN else each for each in shape)
-
-
-def input_shapes(source: Call | Dataflow) -> list[Shape]:
-    """The stored shapes of the inputs that are drawn for a call or a graph."""
-    return [shapes.stored(sized(tensor.shape)) for tensor in source.inputs]
-
-
-def with_known_sizes(call: Call) -> Call:
-    """The call with one stand-in for every unknown size: the first that the op accepts."""
-    if all(shapes.is_static(tensor.shape) for tensor in call.inputs):
-        return call
-    known = sorted({size for tensor in call.inputs for size in tensor.shape if size > 1}, reverse=True)
-    for size in (_STAND_IN_SIZE, *known[:_MOST_SIZES_TRIED], 1):
-        inputs = [tensor._replace(shape=sized(tensor.shape, size)) for tensor in call.inputs]
-        try:
-            lower(call._replace(inputs=inputs))
-        except ExpanderError:
-            continue
-        return call._replace(inputs=inputs)
-    raise Declined("no one size can stand in for every size that is unknown (-1)")
-
-
-def for_graph(graph: Dataflow, regime: str, seed: int) -> list[Array]:
+def for_graph(graph: Graph, regime: str, seed: int) -> list[Array]:
     random = np.random.default_rng([seed, list(REGIMES).index(regime)])
     index_bounds = {
         _before_reshaping(node.operands[1]): sized(node.operands[0].shape)[node.attrs["axis"]]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from expanders.ir import dtypes
-from expanders.vm.arrays import Array, rounded, widest
+from expanders.ir.arrays import Array, rounded, widest
 
 RELATIVE = {"float64": 1e-10, "float32": 2e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
 # Results this small have underflowed, or an exponential on the way to them has overflowed.

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from expanders.call import Call
-from expanders.errors import InvalidGraph
+from expanders.expansion.call import Call
 from expanders.ir import dtypes, shapes
-from expanders.ir.node import Dataflow, Node
-from expanders.transforms import blocking, precision
-from expanders.vm import memory, reference, sampling, tolerance
-from expanders.vm.arrays import Array
-from expanders.vm.definitions.declare import ABSOLUTE_ERROR_ONLY
-from expanders.vm.interpreter import Outcome, execute
+from expanders.ir.arrays import Array, Outcome
+from expanders.ir.graph import Graph
+from expanders.ir.node import Node
+from expanders.ops.defining import ABSOLUTE_ERROR_ONLY
+from expanders.passes import fractal_nz, precision
+from expanders.support.errors import InvalidGraph
+from expanders.vm import memory, reference, sampling, stand_ins, tolerance
+from expanders.vm.interpreter import execute
 from expanders.vm.planning import plan
 from expanders.vm.tolerance import Worst
 
@@ -34,10 +35,10 @@ class Measurement(NamedTuple):
     worst: Worst
 
 
-def measure(call: Call, graph: Dataflow, seed: int, max_memory: int) -> list[Measurement]:
+def measure(call: Call, graph: Graph, seed: int, max_memory: int) -> list[Measurement]:
     """The worst element of each output and each written input, over all regimes."""
-    call = sampling.with_known_sizes(call)
-    planned = plan(graph, sampling.input_shapes(call))
+    call = stand_ins.with_known_sizes(call)
+    planned = plan(graph, stand_ins.input_shapes(call))
     boundary = memory.as_doubles([*planned.input_shapes, *planned.output_shapes])
     memory.require(planned.peak_bytes + _COPIES * boundary, max_memory)
     found: dict[str, Measurement] = {}
@@ -53,7 +54,7 @@ def measure(call: Call, graph: Dataflow, seed: int, max_memory: int) -> list[Mea
     return list(found.values())
 
 
-def labelled(call: Call | None, graph: Dataflow, outcome: Outcome) -> dict[str, tuple[Node, Array | None]]:
+def labelled(call: Call | None, graph: Graph, outcome: Outcome) -> dict[str, tuple[Node, Array | None]]:
     """Each output and written input of an outcome, with its node, under a name for people."""
     signature = call.cell.signature if call else None
     entries: dict[str, tuple[Node, Array | None]] = {}
@@ -66,7 +67,7 @@ def labelled(call: Call | None, graph: Dataflow, outcome: Outcome) -> dict[str, 
     return entries
 
 
-def _judge(call: Call, graph: Dataflow, inputs: Sequence[Array], got: Outcome) -> Iterator[tuple[str, Worst]]:
+def _judge(call: Call, graph: Graph, inputs: Sequence[Array], got: Outcome) -> Iterator[tuple[str, Worst]]:
     want = reference.evaluate(call, inputs)
     if len(want.outputs) != len(got.outputs):
         raise InvalidGraph(
@@ -109,7 +110,7 @@ def _laid_out(expected: Array, got: Array, label: str) -> Array:
     """The definition's logical result, in the form that the graph stores it."""
     if shapes.stored(expected.shape) == got.shape:
         return expected.reshape(got.shape)
-    if blocking.fits_blocks(expected.shape) and blocking.blocked_shape(expected.shape) == got.shape:
+    if fractal_nz.fits_blocks(expected.shape) and fractal_nz.blocked_shape(expected.shape) == got.shape:
         return sampling.to_blocks(expected)
     raise InvalidGraph(
         f"{label} has shape {list(got.shape)}, and the definition gives {list(expected.shape)}"

@@ -4,7 +4,8 @@ from typing import Any, Optional, Union
 
 import orjson
 
-from expanders.errors import InvalidDocument, MalformedJson, brief
+from expanders.support.errors import InvalidDocument, MalformedJson, brief
+from expanders.support.files import check_size
 
 Json = dict[str, Any]
 
@@ -16,11 +17,6 @@ MAX_NESTING = 1024
 
 WRONG_ENCODING = "the input must be saved as UTF-8, not as UTF-16 or in a code page"
 _ONE_A_LINE = "put one request on each line and use `gkernel expand --lines`"
-
-
-def check_size(size: int, limit: int) -> None:
-    if size > limit:
-        raise InvalidDocument(f"the input is past the size limit of {limit // MIB} MiB")
 
 
 def parse(data: Union[bytes, str], limit: int = MAX_REQUEST_BYTES) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Optional, Union
 import jsonschema
 import jsonschema_rs
 
-from expanders.errors import brief
+from expanders.support.errors import brief
 from expanders.wire import schema
 
 Step = Union[str, int]

@@ -9,20 +9,21 @@ from typing import Any
 
 import orjson
 
-from expanders.errors import InvalidDefinition
-from expanders.ir.node import Dataflow, Node
+from expanders.ir.graph import Graph
+from expanders.ir.node import Node
 from expanders.ir.shapes import Shape
+from expanders.support.errors import InvalidDefinition
 from expanders.wire.document import Json
 
 _TAGS = {str: "str", int: "int", bool: "bool", float: "float"}
 
 
-class Graph(Dataflow):
+class CompositeGraph(Graph):
     """What an expansion gives. `op` is the graph's name on the wire."""
 
     __slots__ = ("op", "process")
 
-    def __init__(self, dataflow: Dataflow, op: str = "main", process: str = "") -> None:
+    def __init__(self, dataflow: Graph, op: str = "main", process: str = "") -> None:
         self.inputs, self.nodes, self.outputs = dataflow.inputs, dataflow.nodes, dataflow.outputs
         self.op = op
         self.process = process

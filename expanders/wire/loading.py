@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from expanders.errors import ExpanderError, InvalidGraph, brief
 from expanders.ir import formats, shapes
 from expanders.ir.foreign import FOREIGN
-from expanders.ir.node import Attrs, Dataflow, Node
+from expanders.ir.graph import Graph
+from expanders.ir.node import Attrs, Node
 from expanders.ir.primitive import Primitive
 from expanders.ir.signature import Kind, match_operands
+from expanders.support.errors import ExpanderError, InvalidGraph, brief
 from expanders.wire import schema
 from expanders.wire.document import Json, flatten, require_object
-from expanders.wire.graph import Graph
+from expanders.wire.graph import CompositeGraph
 
 
-def load(document: Any) -> Graph:
+def load(document: Any) -> CompositeGraph:
     schema.validate("graph", require_object(document, "a graph"), InvalidGraph)
     known: dict[str, Node] = {}
     inputs, nodes = [], []
@@ -35,7 +36,7 @@ def load(document: Any) -> Graph:
         outputs = [_earlier(description, known) for description in document["output_desc"]]
     except ExpanderError as error:
         raise InvalidGraph(error.reason, path=path) from None
-    return Graph(Dataflow(inputs, nodes, outputs), document.get("op", ""), document.get("process", ""))
+    return CompositeGraph(Graph(inputs, nodes, outputs), document.get("op", ""), document.get("process", ""))
 
 
 def _node(description: Json) -> Node:

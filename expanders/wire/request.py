@@ -5,11 +5,11 @@ from __future__ import annotations
 from math import prod
 from typing import Any, NamedTuple
 
-from expanders.errors import InvalidRequest, MissingField, brief
 from expanders.ir import dtypes, formats
 from expanders.ir.formats import DEFAULT, FRACTAL_NZ
 from expanders.ir.node import Attrs, TensorType
 from expanders.ir.shapes import MAX_ELEMENTS, MAX_RANK, within_limits
+from expanders.support.errors import InvalidRequest, MissingField, brief
 from expanders.wire import schema
 from expanders.wire.document import Json, flatten, require_object
 

@@ -8,7 +8,7 @@ from typing import Any
 import jsonschema_rs
 import orjson
 
-from expanders.errors import ExpanderError
+from expanders.support.errors import ExpanderError
 
 NAMES = ("envelope", "flat", "graph")
 

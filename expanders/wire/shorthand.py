@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from expanders.errors import InvalidRequest, brief
 from expanders.ir import dtypes, formats
+from expanders.support.errors import InvalidRequest, brief
 from expanders.wire.document import Json
 
 _TENSOR = re.compile(r"\s*(\w+)\s*\[\s*((?:-?\d{1,18}\s*(?:[,x]\s*|(?=\])))*)\](?:@(\w+))?\s*")

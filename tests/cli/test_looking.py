@@ -9,7 +9,7 @@ import jsonschema
 import jsonschema_rs
 import pytest
 
-from expanders import catalogue
+from expanders.expansion import catalogue
 from expanders.render import op_schema
 
 from ..support import BIN, CASES, ROOT, gkernel, graph_of, request

@@ -1,0 +1,148 @@
+"""Activations and their gradients."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from expanders.ir.arrays import over
+from expanders.ops.defining import (
+    Array,
+    definition,
+    log_probabilities,
+    logistic,
+    signed_unit,
+    unit,
+)
+
+
+def _gelu_parts(x: Array) -> Array:
+    """The gate (1 + tanh(u)) / 2, and du/dx."""
+    scale = math.sqrt(2 / math.pi)
+    return logistic(2 * scale * (x + 0.044715 * x**3)), scale * (1 + 3 * 0.044715 * x**2)
+
+
+@definition("GeLU")
+def gelu(x: Array) -> Array:
+    return x * _gelu_parts(x)[0]
+
+
+@definition("GeLUGrad", domain=lambda dy, x, y: (dy, x, gelu(x) if y.shape == x.shape else y))
+def gelu_grad(dy: Array, x: Array, y: Array) -> Array:
+    gate, slope = _gelu_parts(x)
+    return dy * (gate + 2 * x * gate * _gelu_parts(-x)[0] * slope)
+
+
+@definition("FastGeLU")
+def fast_gelu(x: Array) -> Array:
+    return x * logistic(1.702 * x)
+
+
+@definition("FastGeLUGrad")
+def fast_gelu_grad(dy: Array, x: Array) -> Array:
+    return silu_grad(dy, 1.702 * x)
+
+
+@definition("ReLU")
+def relu(x: Array) -> Array:
+    return np.where(x < 0, 0, x)
+
+
+@definition("ReluGrad")
+def relu_grad(dy: Array, y: Array) -> Array:
+    return np.where(y > 0, dy, 0)
+
+
+@definition("Sigmoid")
+def sigmoid(x: Array) -> Array:
+    return logistic(x)
+
+
+@definition("SigmoidGrad", y=unit)
+def sigmoid_grad(y: Array, dy: Array) -> Array:
+    return dy * y * (1 - y)
+
+
+@definition("SiLU")
+def silu(x: Array) -> Array:
+    return x * logistic(x)
+
+
+@definition("SiLUGrad")
+def silu_grad(dy: Array, x: Array) -> Array:
+    return dy * (logistic(x) + x * logistic(x) * logistic(-x))
+
+
+@definition("Softplus")
+def softplus(x: Array) -> Array:
+    return np.logaddexp(0, x)
+
+
+@definition("SoftplusGrad")
+def softplus_grad(dy: Array, x: Array) -> Array:
+    return dy * logistic(x)
+
+
+@definition("SoftplusExt")
+def softplus_ext(x: Array, beta: float = 1.0, threshold: float = 20.0) -> Array:
+    return np.where(beta * x > threshold, x, np.logaddexp(0, beta * x) / beta)
+
+
+@definition("Softsign")
+def softsign(x: Array) -> Array:
+    return x / (1 + np.abs(x))
+
+
+@definition("LeakyReLUExt")
+def leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
+    return np.where(x >= 0, x, negative_slope * x)
+
+
+@definition("EluExt")
+def elu(x: Array, alpha: float = 1.0) -> Array:
+    return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))
+
+
+@definition("HShrink")
+def hard_shrink(x: Array, lambd: float = 0.5) -> Array:
+    return np.where(np.abs(x) <= lambd, 0, x)
+
+
+@definition("HSigmoid")
+def hard_sigmoid(x: Array) -> Array:
+    return np.clip(x / 6 + 0.5, 0, 1)
+
+
+@definition("HSwish")
+def hard_swish(x: Array) -> Array:
+    return x * hard_sigmoid(x)
+
+
+@definition("TanhGrad", y=signed_unit)
+def tanh_grad(y: Array, dy: Array) -> Array:
+    return dy * (1 - y**2)
+
+
+@definition("Softmax")
+def softmax(x: Array, axis: Any = -1) -> Array:
+    return np.exp(log_probabilities(x, axis))
+
+
+@definition("LogSoftmax")
+def log_softmax(x: Array, axis: Any = -1) -> Array:
+    return log_probabilities(x, axis)
+
+
+@definition("LogSoftmaxGrad", domain=lambda y, dy, axis: (log_probabilities(y, axis), dy))
+def log_softmax_grad(y: Array, dy: Array, axis: Any = -1) -> Array:
+    return dy - np.exp(y) * dy.sum(over(axis), keepdims=True)
+
+
+@definition("SoftmaxBackward", domain=lambda dy, y, dim: (dy, softmax(y, dim)))
+def softmax_backward(dy: Array, y: Array, dim: Any = -1) -> Array:
+    return y * (dy - (dy * y).sum(over(dim), keepdims=True))
+
+
+@definition("SoftmaxGradExt", domain=lambda dy, y, scale, axis: (dy, softmax(y, axis), scale))
+def softmax_grad_ext(dy: Array, y: Array, scale: Array, axis: Any = -1) -> Array:
+    return scale * softmax_backward(dy, y, axis)

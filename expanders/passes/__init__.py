@@ -1,0 +1,1 @@
+"""Graph to graph: precision, layout, gradients, lowering, and what makes a graph a reply."""

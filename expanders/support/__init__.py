@@ -1,0 +1,1 @@
+"""What every layer needs: errors, the log, files and near-miss names."""

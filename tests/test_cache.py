@@ -1,0 +1,101 @@
+"""A reply filled into a template is the reply that tracing gives."""
+
+import json
+from random import Random
+
+import pytest
+
+import expanders
+from expanders.expansion import cache
+from expanders.ir import primitives
+
+from .random_requests import TEMPLATE, random_request
+from .support import described, messages, request
+
+
+def traced(document):
+    try:
+        return expanders.expand(document).to_json()
+    except expanders.ExpanderError:
+        return None
+
+
+def served(document):
+    return expanders.get_op_expander(json.dumps(document)) or None
+
+
+def resized(document, random):
+    """The same kind of request: equal sizes stay equal, and 1 stays 1."""
+    copy = json.loads(json.dumps(document))
+    fresh = iter(random.sample([*range(2, 70), 2049, 65537, 2**24 + 1], 70))
+    sizes = {1: 1, -1: -1, 16: 16}
+    for key in ("input_desc", "output_desc"):
+        for tensor in described(copy, key) if key in copy.get("expand_info", copy) else ():
+            tensor["shape"] = [sizes.get(n) or sizes.setdefault(n, next(fresh)) for n in tensor["shape"]]
+    return copy
+
+
+@pytest.mark.parametrize("op", TEMPLATE)
+def test_other_sizes_give_the_same_bytes_as_tracing(op):
+    random = Random(op)
+    for with_contract in (False, True, False, True):
+        document = random_request(op, random)
+        if with_contract:
+            document.get("expand_info", document)["output_desc"] = expanders.expand(document).dump()[
+                "output_desc"
+            ]
+        for each in [document] * 3 + [resized(document, random) for _ in range(6)]:
+            assert served(each) == traced(each)
+
+
+def warmed(text, **options):
+    cache._kinds.clear()
+    for _ in range(2):
+        served(request(text, **options))
+    (template,) = cache._kinds.values()
+    return template
+
+
+def test_a_mean_divides_by_the_new_count():
+    assert warmed("ReduceMean f32[4,6]")
+    assert '"value":35.0' in served(request("ReduceMean f32[5,7]"))
+
+
+def test_blocked_layouts_have_templates_too():
+    assert warmed("Softmax f16[2,3,16,16]@FRACTAL_NZ")
+    other = request("Softmax f16[5,7,16,16]@FRACTAL_NZ")
+    assert served(other) == traced(other)
+
+
+def test_a_wrong_output_desc_is_still_refused(capsys):
+    assert warmed("Tile f32[3,4] multiples=2,1", results="f32[6,4]")
+    assert served(request("Tile f32[5,7] multiples=2,1", results="f32[11,7]")) is None
+    assert "must have shape [10, 7]" in capsys.readouterr().err
+
+
+def test_a_near_miss_is_still_warned_of(capsys):
+    warmed("RmsNorm f32[2,4] f32[4] epsilom=1")
+    served(request("RmsNorm f32[3,5] f32[5] epsilom=1"))
+    assert len(messages(capsys.readouterr().err, "WARNING")) == 3
+
+
+def test_text_that_looks_like_a_hole_stays_text():
+    process = str(cache._HOLE + 4)
+    assert not warmed("Square f32[2,3]", process=process)
+    assert json.loads(served(request("Square f32[5,7]", process=process)))["process"] == process
+
+
+def test_a_changed_cell_or_primitive_is_traced_afresh(monkeypatch):
+    warmed("Softmax f32[2,3]")
+    monkeypatch.setattr(expanders.expand_softmax, "forced_dtype", "float16")
+    assert "float16" in served(request("Softmax f32[2,3]"))
+    monkeypatch.undo()
+    monkeypatch.setattr(primitives.Exp, "attrs", {})
+    primitives.Exp.add_attr("fast", True)
+    assert '"fast"' in served(request("Softmax f32[2,3]"))
+
+
+def test_the_number_of_kinds_kept_is_bounded():
+    for serial in range(cache.MAX_KINDS + 50):
+        served(request(f"Muls f32[2] other={serial}.5"))
+    assert 0 < len(cache._kinds) <= cache.MAX_KINDS
