@@ -1,6 +1,11 @@
-"""A valid request for any op, with random shapes, axes and dtypes."""
+"""A valid request for any op, with random shapes, axes and dtypes.
+
+An op needs no template here: without one, its requests are its fixtures, varied. A template also states
+which requests the op must accept.
+"""
 
 from .support import request
+from .varied_fixtures import varied_fixture
 
 FLOATS = ("f16", "bf16", "f32", "f64")
 INTEGER_OPS = """ReLU ReluGrad Square SquaredDifference AddN FusedMulAdd Addcmul DivMod MaximumGrad
@@ -64,6 +69,8 @@ def listed(values):
 
 def random_request(op, random):
     """`random` is a seeded random.Random."""
+    if op not in TEMPLATE:
+        return varied_fixture(op, random)
     template, pick = TEMPLATE[op], random.choice
     flat = random.random() < 0.5
     dtype = pick(FLOATS + (("i8", "i32", "i64", "u8") if op in INTEGER_OPS.split() else ()))

@@ -26,8 +26,8 @@ def replies_from_the_command():
     return dict(zip(CASES, done.stdout.splitlines()))
 
 
-def test_there_are_517_cases():
-    assert len(CASES) == 517
+def test_no_case_is_lost_to_a_repeated_id():
+    assert len(CASES) == sum(len(jsonl(path)) for path in DATA.glob("conformance/*.jsonl")) > 0
 
 
 @each_case

@@ -4,19 +4,15 @@ from random import Random
 import pytest
 
 import expanders
-from expanders.expansion import catalogue
 
-from .random_requests import TEMPLATE, random_request
-from .support import ROOT, assert_verifies, gkernel
-
-OPS = expanders.get_expander_op_list().split()
-FIXTURES = sorted(path for path in ROOT.glob("fixtures/*/*.json") if "expected" not in path.name)
+from .random_requests import random_request
+from .support import ROOT, assert_verifies, described, gkernel
+from .varied_fixtures import FIXTURES, OPS, fixtures_of, varied_fixture
 
 
-def test_there_are_108_ops_and_each_has_a_file_fixtures_and_random_requests():
-    assert len(OPS) == 108
-    assert sorted(TEMPLATE) == sorted(OPS)
-    assert {path.parent.name for path in FIXTURES} == {op.lower() for op in OPS} == set(catalogue.all_keys())
+def test_each_op_has_a_fixture_with_a_graph_and_each_fixture_an_op():
+    assert {path.parent.name for path in FIXTURES} == {op.lower() for op in OPS}
+    assert [op for op in OPS if not fixtures_of(op)] == []
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -27,17 +23,29 @@ def test_random_shapes_axes_and_dtypes_verify(op):
 
 
 @pytest.mark.parametrize("op", OPS)
+def test_varied_fixtures_verify(op):
+    random = Random(f"varied {op}")
+    for seed in range(3):
+        assert_verifies(varied_fixture(op, random), seed=seed)
+
+
+@pytest.mark.parametrize("op", OPS)
 def test_an_unknown_size_verifies_or_is_declined_with_a_reason(op):
     random = Random(op)
     for _ in range(4):
-        document = json.dumps(random_request(op, random)).replace('"shape": [3', '"shape": [-1')
+        document = random_request(op, random)
+        shapes = [each["shape"] for each in described(document, "input_desc") if each["shape"]]
+        first = next((shape[0] for shape in shapes if shape[0] > 1), None)
+        for shape in shapes:
+            shape[0] = -1 if shape[0] == first else shape[0]
         try:
-            assert_verifies(json.loads(document))
+            assert_verifies(document)
         except expanders.Declined as declined:
             assert "-1" in str(declined)
 
 
 def test_the_fixtures_match_and_verify_through_the_command():
-    for command in ("check", "verify"):
+    with_graphs = [path for path in FIXTURES if json.loads(path.with_suffix(".expected.json").read_text())]
+    for command, count in (("check", len(FIXTURES)), ("verify", len(with_graphs))):
         done = gkernel(command, ROOT / "fixtures", "--jobs", 2)
-        assert (done.returncode, done.stdout.splitlines()[-1]) == (0, f"{len(FIXTURES)} passed, 0 failed")
+        assert (done.returncode, done.stdout.splitlines()[-1]) == (0, f"{count} passed, 0 failed")

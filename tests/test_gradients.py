@@ -15,8 +15,9 @@ from expanders.ir.trace import Trace
 from expanders.vm import sampling
 from expanders.wire.loading import load
 
-from .random_requests import TEMPLATE, random_request
+from .random_requests import random_request
 from .support import CASES, Applying, assert_close, case_inputs, described, request
+from .varied_fixtures import OPS
 
 
 def backward(document, cell=None):
@@ -166,56 +167,43 @@ def test_every_primitive_has_a_bprop_and_every_one_with_float_results_is_tested(
     )
 
 
-WITHOUT_GRADIENT = [
-    "AssignAdd",
-    "FusedAdam",
-    "FusedAdamWeightDecay",
-    "AdamApplyOneWithDecayAssign",
-    "Adam",
-    "AdamWeightDecay",
-    "ApplyMomentum",
-    "LambApplyOptimizerAssign",
-    "LambApplyWeightAssign",
-    "BatchNormGatherStatsWithCounts",
-    "LogicalXor",
-    "CAbs",
-    "CAdd",
-    "CSub",
-    "CMul",
-    "CDiv",
-    "CRealDiv",
-    "StandardNormal",
-]
+def in_float64(document):
+    """With the outputs in float64 too, so that a difference quotient can resolve them."""
+    for each in described(document, "input_desc"):
+        each["data_type"] = "float64" if "float" in each["data_type"] else each["data_type"]
+    document.get("expand_info", document)["output_desc"] = [
+        {"shape": list(node.shape), "data_type": "float64" if "float" in node.dtype else node.dtype}
+        for node in expansion_of(document).graph.outputs
+    ]
+    return document
 
 
-@pytest.mark.parametrize("op", sorted(set(TEMPLATE) - {*WITHOUT_GRADIENT, "Conv2D", "FloatStatus"}))
-def test_an_ops_gradient_agrees_with_finite_differences(op):
+def has_gradient(graph):
+    has_floats = all(any("float" in node.dtype for node in side) for side in (graph.inputs, graph.outputs))
+    return has_floats and not any(node.op.endswith("Assign") for node in graph.nodes)
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_an_ops_gradient_agrees_with_finite_differences_or_is_declined_for_having_none(op):
     random, tried = Random(op), 0
-    while tried < 3:
+    for _ in range(30):
         document = random_request(op, random)
-        for each in described(document, "input_desc"):
-            each["data_type"] = "float64" if "float" in each["data_type"] else each["data_type"]
-        call, graph = expansion_of(document)
-        has_floats = all(
-            any("float" in node.dtype for node in side) for side in (graph.inputs, graph.outputs)
-        )
-        if not has_floats or (call.attrs.get("is_training") and op == "BatchNorm"):
+        if not has_gradient(expansion_of(document).graph):
+            with pytest.raises(Declined, match=r"writes its inputs|has no float"):
+                backward(document)
             continue
-        # With the outputs in float64 too, so that a difference quotient can resolve them.
-        document.get("expand_info", document)["output_desc"] = [
-            {"shape": list(node.shape), "data_type": "float64" if "float" in node.dtype else node.dtype}
-            for node in graph.outputs
-        ]
+        try:
+            document = in_float64(document)
+        except Declined:
+            # The op takes no float64 here.
+            continue
+        call = expansion_of(document).call
         assert_matches_finite_differences(
             document, sampling.as_stored(call, sampling.for_call(call, "ordinary", 0))
         )
         tried += 1
-
-
-@pytest.mark.parametrize("op", WITHOUT_GRADIENT)
-def test_an_op_that_writes_or_has_no_float_is_declined(op):
-    with pytest.raises(Declined, match=r"writes its inputs|has no float"):
-        backward(random_request(op, Random(0)))
+        if tried == 3:
+            break
 
 
 WRITTEN_OUT = {

@@ -23,7 +23,8 @@ from expanders.vm.planning import plan
 from expanders.wire import schema
 from expanders.wire.loading import load
 
-from .random_requests import TEMPLATE, random_request
+from .random_requests import random_request
+from .varied_fixtures import OPS
 
 MEMORY = 2**24
 ODD_VALUES = [
@@ -161,14 +162,14 @@ def try_graph(expansion, document):
             ours_only(execute, planned, sampling.for_graph(graph, "positive", 0))
 
 
-@pytest.mark.parametrize("op", TEMPLATE)
+@pytest.mark.parametrize("op", OPS)
 def test_a_mutated_request_gives_a_sound_graph_or_our_error(op):
     random = Random(op)
     for _ in range(25):
         try_request(mutated(random_request(op, random), random))
 
 
-@pytest.mark.parametrize("op", TEMPLATE)
+@pytest.mark.parametrize("op", OPS)
 def test_a_mutated_graph_runs_or_gives_our_error(op):
     random = Random(op)
     expansion = expansion_of(random_request(op, random))
