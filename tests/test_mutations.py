@@ -14,8 +14,8 @@ import expanders
 from expanders import ExpanderError, InvalidRequest
 from expanders.checks import comparison, rules
 from expanders.checks.verify import verify
-from expanders.expansion.backward import lower_backward
 from expanders.expansion.dispatch import expansion_of
+from expanders.expansion.options import Options
 from expanders.render import picture, text
 from expanders.vm import sampling
 from expanders.vm.interpreter import execute
@@ -147,7 +147,7 @@ def try_request(document):
         graph = json.loads(reply)
         assert list(rules.violations(graph, load(graph), zero_factor_is_asked_for=True)) == []
         ours_only(verify, "", expansion, None, 0, MEMORY)
-        ours_only(lambda: expansion_of(document, build=lower_backward))
+        ours_only(expansion_of, document, Options(backward=True))
 
 
 def try_graph(expansion, document):
