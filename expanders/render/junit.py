@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from expanders.checks.verdict import Verdict
-from expanders.support.log import printable
+from expanders.support.log import one_line
 
 
 def report(suite_name: str, verdicts: Sequence[Verdict]) -> bytes:
@@ -14,10 +14,10 @@ def report(suite_name: str, verdicts: Sequence[Verdict]) -> bytes:
     suite = ElementTree.SubElement(root, "testsuite", {"name": suite_name, **counts})
     for verdict in verdicts:
         # XML has no way to hold most control characters, so they are escaped as in the log.
-        case = ElementTree.SubElement(suite, "testcase", classname=suite_name, name=printable(verdict.name))
+        case = ElementTree.SubElement(suite, "testcase", classname=suite_name, name=one_line(verdict.name))
         if verdict.status:
-            failure = ElementTree.SubElement(case, "failure", message=printable(verdict.summary))
-            failure.text = "\n".join(map(printable, [verdict.summary, *verdict.details]))
+            failure = ElementTree.SubElement(case, "failure", message=one_line(verdict.summary))
+            failure.text = "\n".join(map(one_line, [verdict.summary, *verdict.details]))
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
     return document + b"\n"

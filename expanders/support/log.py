@@ -8,6 +8,8 @@ from expanders.support.errors import InvalidSetting, brief
 
 DEBUG, INFO, WARNING, ERROR = 10, 20, 30, 40
 
+_LONGEST_LINE = 1600
+
 
 class Settings(NamedTuple):
     level: int = WARNING
@@ -48,11 +50,19 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def one_line(text: str) -> str:
+    """`printable`, with the middle cut from a text that nobody would read to its end."""
+    if len(text) > _LONGEST_LINE:
+        kept = _LONGEST_LINE // 2
+        text = f"{text[:kept]}...{text[-kept:]}"
+    return printable(text)
+
+
 def write(level: int, *lines: str) -> None:
     """One record. It never raises: with a bad setting, that and the record both go to stderr."""
     caller = sys._getframe(1)
     place = f"{caller.f_globals['__name__'].replace('.', '/')}.py:{caller.f_lineno}"
-    message = "\n".join(map(printable, lines))
+    message = "\n".join(map(one_line, lines))
     try:
         wanted = settings()
         if level >= wanted.level:

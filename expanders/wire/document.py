@@ -12,6 +12,7 @@ Json = dict[str, Any]
 MIB = 2**20
 MAX_REQUEST_BYTES = 16 * MIB
 MAX_GRAPH_BYTES = 256 * MIB
+MAX_OPS = 500_000
 # orjson's own limit.
 MAX_NESTING = 1024
 
@@ -21,6 +22,11 @@ _ONE_A_LINE = "put one request on each line and use `gkernel expand --lines`"
 
 def parse(data: Union[bytes, str], limit: int = MAX_REQUEST_BYTES) -> Any:
     check_size(len(data), limit)
+    if len(data) > MAX_REQUEST_BYTES:
+        # Parsing takes over ten times the size of the text, so ops are counted by the key that each has.
+        ops = (data.encode(errors="replace") if isinstance(data, str) else data).count(b'"output_desc"') - 1
+        if ops > MAX_OPS:
+            raise InvalidDocument(f"{ops} items are past the limit of {MAX_OPS}", path="$.op_desc")
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
@@ -38,6 +44,22 @@ def parse(data: Union[bytes, str], limit: int = MAX_REQUEST_BYTES) -> Any:
         if advice := _advice(text, error):
             raise InvalidDocument(f"{advice} ({error})") from error
         raise MalformedJson(str(error)) from error
+
+
+def is_graph(document: Any) -> bool:
+    """A request may have any key that it does not know, `op_desc` too."""
+    return (
+        isinstance(document, dict) and "op_desc" in document and not {"expand_info", "name"} & document.keys()
+    )
+
+
+def parse_request_or_graph(data: bytes) -> Any:
+    """Only a graph may be larger than a request."""
+    if len(data) > MAX_REQUEST_BYTES and b'"op_desc"' in data:
+        document = parse(data, MAX_GRAPH_BYTES)
+        if is_graph(document):
+            return document
+    return parse(data)
 
 
 def _advice(text: str, error: orjson.JSONDecodeError) -> Optional[str]:

@@ -1,71 +1,75 @@
-"""Why a document breaks its schema: the JSON path, the rule, and what arrived."""
+"""Why a document breaks its schema: the JSON path, the rule, and what arrived.
 
-from collections.abc import Iterable, Sequence
-from functools import cache
-from typing import Any, Optional, Union
+Both validators copy the value at fault into their error, and it may be most of a huge document. So
+jsonschema-rs only says which branch to go down, and jsonschema explains one level at a time, from a sample.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Optional
 
 import jsonschema
 import jsonschema_rs
 
 from expanders.support.errors import brief
-from expanders.wire import schema
 
-Step = Union[str, int]
+Schema = dict[str, Any]
 
 _TYPES = {"array": "an array", "integer": "an integer", "object": "an object", "null": "null"}
-# How much of a value that is not on the way to the fault is shown to jsonschema.
-_SAMPLE_LENGTH, _SAMPLE_DEPTH = 3, 3
+# No rule relates the items of a list longer than a shape.
+_SAMPLE_LENGTH = 32
 
 
-def json_path(steps: Iterable[Step]) -> str:
-    return "$" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+class Explainer:
+    def __init__(self, root: Schema) -> None:
+        self._root = root
+        self._definitions = root.get("$defs", {})
+        self._validators: dict[int, jsonschema_rs.Draft202012Validator] = {}
 
+    def first_violation(self, document: Any) -> Optional["tuple[str, str]"]:
+        """The path and the reason."""
+        return self._violation(self._root, document, "$")
 
-@cache
-def _explainer(name: str) -> jsonschema.Draft202012Validator:
-    return jsonschema.Draft202012Validator(schema.load(name))
-
-
-def first_violation(name: str, document: Any) -> Optional["tuple[str, str]"]:
-    """The path and the reason. jsonschema is 250 times slower, so it sees only the branch at fault."""
-    try:
-        steps = _place_of_fault(name, document)
-    except RecursionError:
-        return "$", "must fit its schema, got a value nested too deeply to say where"
-    if steps is None:
+    def _violation(self, schema: Schema, value: Any, path: str) -> Optional["tuple[str, str]"]:
+        if "$ref" in schema:
+            schema = self._definitions[schema["$ref"].rpartition("/")[2]]
+        if isinstance(value, (list, tuple)) and len(value) > schema.get("maxItems", len(value)):
+            limit = schema["maxItems"]
+            return path, f"{len(value)} items are past the limit of {limit}{' on rank' * (limit < 100)}"
+        if self._surely_valid(schema, value):
+            return None
+        for violation in jsonschema.Draft202012Validator(_own_rules(schema)).iter_errors(_sample(value, 2)):
+            for step in violation.absolute_path:
+                path, value = path + _step(step), value[step]
+            return path, _reason(violation, value)
+        for step, inner in _members(schema, value):
+            if found := self._violation(inner, value[step], path + _step(step)):
+                return found
         return None
-    value = document
-    for step in steps:
-        value = value[step]
-    for violation in _explainer(name).iter_errors(_branch(document, steps)):
-        if _keys(violation.absolute_path) == _keys(steps):
-            return json_path(steps), _reason(violation, value)
-    return json_path(steps), f"does not fit the schema, got {brief(value)}"
+
+    def _surely_valid(self, schema: Schema, value: Any) -> bool:
+        if id(schema) not in self._validators:
+            whole = {**schema, "$defs": self._definitions}
+            self._validators[id(schema)] = jsonschema_rs.Draft202012Validator(whole)
+        # The release for Python 3.9 cannot read a 64-bit hash or deep nesting, under any key.
+        with suppress(ValueError):
+            return self._validators[id(schema)].is_valid(value)
+        return False
 
 
-def _place_of_fault(name: str, document: Any) -> Optional[Sequence[Step]]:
-    try:
-        schema.validator(name).validate(document)
-    except jsonschema_rs.ValidationError as fault:
-        return fault.instance_path
-    except ValueError:
-        # jsonschema-rs could not read the document, so it has given no verdict.
-        return next((list(each.absolute_path) for each in _explainer(name).iter_errors(document)), None)
-    return None
+def _step(step: "str | int") -> str:
+    return f"[{step}]" if isinstance(step, int) else f".{step}"
 
 
-def _keys(steps: Iterable[Step]) -> "list[Optional[str]]":
-    return [step if isinstance(step, str) else None for step in steps]
+def _own_rules(schema: Schema) -> Schema:
+    return {**schema, "items": True, "properties": dict.fromkeys(schema.get("properties", ()), True)}
 
 
-def _branch(value: Any, steps: Sequence[Step]) -> Any:
-    if not steps:
-        return [None] * len(value) if isinstance(value, (list, tuple)) else _sample(value, _SAMPLE_DEPTH)
-    step, *rest = steps
-    if isinstance(step, int):
-        # Twice, since a rule on an item may depend on its not standing alone.
-        return [_branch(value[step], rest)] * min(len(value), 2)
-    return {**_sample(value, 1), step: _branch(value[step], rest)}
+def _members(schema: Schema, value: Any) -> Iterator["tuple[str | int, Schema]"]:
+    if isinstance(value, dict):
+        yield from ((key, inner) for key, inner in schema.get("properties", {}).items() if key in value)
+    elif isinstance(value, (list, tuple)) and "items" in schema:
+        yield from ((index, schema["items"]) for index in range(len(value)))
 
 
 def _sample(value: Any, depth: int) -> Any:
@@ -80,8 +84,6 @@ def _reason(violation: jsonschema.ValidationError, value: Any) -> str:
     rule: Any = violation.validator_value
     if violation.validator == "required":
         return f"must have the key {next(key for key in rule if key not in value)}"
-    if violation.validator == "maxItems":
-        return f"{len(value)} items are past the limit of {rule}" + (" on rank" if rule < 100 else "")
     if violation.validator == "type":
         wanted = " or ".join(
             _TYPES.get(each, f"a {each}") for each in ([rule] if isinstance(rule, str) else rule)

@@ -32,8 +32,8 @@ def validate(name: str, document: Any, error_type: "type[ExpanderError]") -> Non
             return
     except ValueError:
         pass  # The release for Python 3.9 cannot read a 64-bit hash or deep nesting, under any key.
-    from expanders.wire.explanation import first_violation
+    from expanders.wire.explanation import Explainer
 
-    if violation := first_violation(name, document):
+    if violation := Explainer(load(name)).first_violation(document):
         path, reason = violation
         raise error_type(reason, path=path)
