@@ -1,20 +1,28 @@
 """The `gkernel` command: parse, call the library, print."""
 
 import gc
+import signal
 import sys
 
-_INTERRUPTED = 130
+
+def unwind(number: int, frame: object) -> None:
+    """Ends the process as Ctrl-C does, so that temporary files and workers go with it."""
+    sys.exit(128 + number)
 
 
 def main() -> None:
     # Start-up and graphs make many objects and almost no cycles, so looking for cycles often, or once more
     # at exit, only costs time.
     gc.set_threshold(50_000)
+    for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
+        # `nohup` has asked for one to be ignored.
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, unwind)
     try:
         from .app import run
 
         status = run()
     except KeyboardInterrupt:
-        status = _INTERRUPTED
+        status = 128 + signal.SIGINT
     gc.freeze()
     sys.exit(status)

@@ -1,8 +1,9 @@
 """The group of commands, and the one place where anything left over becomes an exit status."""
 
 import os
+import sys
 from importlib import import_module
-from typing import Optional
+from typing import Any, Optional
 
 import click
 
@@ -10,7 +11,28 @@ import expanders
 from expanders.support import log
 from expanders.support.errors import explain, status_of
 
+from . import sources
+
 _COMMANDS = ("expand", "request", "check", "verify", "run", "grad", "show", "diff", "ops", "schema")
+
+
+def _load_plugins(context: click.Context, parameter: click.Parameter, plugins: "tuple[str, ...]") -> None:
+    if not context.resilient_parsing:
+        sources.load_plugins(plugins)
+
+
+def _plugin_option(**behaviour: Any) -> click.Option:
+    return click.Option(
+        ["--plugin", "plugins"],
+        multiple=True,
+        metavar="FILE.py|MODULE",
+        help="Load your own ops, primitives and vm implementations. Repeatable; also GKERNEL_PLUGINS.",
+        **behaviour,
+    )
+
+
+# It may also follow the command, which is where pre-commit puts a hook's arguments.
+_LATE_PLUGIN = _plugin_option(callback=_load_plugins, expose_value=False)
 
 
 class _Commands(click.Group):
@@ -21,22 +43,18 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = getattr(import_module(f"{__package__}.commands.{cmd_name}"), cmd_name)
+        if _LATE_PLUGIN not in command.params:
+            command.params.append(_LATE_PLUGIN)
         return command
 
 
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=_Commands,
+    params=[_plugin_option()],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(expanders.__version__, "--version", prog_name="gkernel", message="%(prog)s %(version)s")
-@click.option(
-    "--plugin",
-    "plugins",
-    multiple=True,
-    metavar="FILE.py|MODULE",
-    help="Load your own ops, primitives and vm implementations. Repeatable; also GKERNEL_PLUGINS.",
-)
-@click.pass_context
-def gkernel(context: click.Context, plugins: "tuple[str, ...]") -> None:
+def gkernel(plugins: "tuple[str, ...]") -> None:
     """Expand a fused tensor op into the graph of primitives that a kernel compiler takes.
 
     \b
@@ -47,15 +65,18 @@ def gkernel(context: click.Context, plugins: "tuple[str, ...]") -> None:
     Exit status: 0 done, 1 bad input or a failed check, 2 bad usage, 3 valid but not supported.
     """
     log.settings()
-    context.obj = (*filter(None, os.environ.get("GKERNEL_PLUGINS", "").split(os.pathsep)), *plugins)
-    if context.obj:
-        import_module("expanders.expansion.plugins").load(context.obj)
+    sources.load_plugins([*filter(None, os.environ.get("GKERNEL_PLUGINS", "").split(os.pathsep)), *plugins])
 
 
 def run() -> int:
+    # Click would print to standard output what was meant for a standard error that is closed.
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     try:
         status = gkernel.main(prog_name="gkernel", standalone_mode=False)
     except click.ClickException as error:
+        # The one that shows itself in its own way is the help page, for no arguments at all.
+        if isinstance(error, click.UsageError) and type(error).show is click.UsageError.show:
+            error = click.UsageError(log.one_line(error.format_message()), error.ctx)
         error.show()
         return error.exit_code
     except click.Abort:

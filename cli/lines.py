@@ -1,16 +1,14 @@
-"""`expand --lines`: one request a line in, one reply a line out."""
+"""`--lines`: one request a line in, one reply a line out."""
 
 import codecs
-import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
 from io import BufferedIOBase
-from typing import Optional, cast
+from typing import BinaryIO, cast
 
 from expanders.expansion.dispatch import reply_to, report
 from expanders.expansion.options import Options
-from expanders.support import files, log
-from expanders.support.errors import InvalidDocument, joint_status, status_of
+from expanders.support import log
+from expanders.support.errors import InvalidDocument, status_of
 from expanders.wire.document import MAX_REQUEST_BYTES, WRONG_ENCODING, parse
 
 from . import streams
@@ -20,25 +18,17 @@ from .loading import about
 _CHUNK_BYTES = 2**18
 
 
-def expand_lines(path: str, output: str, precision: Optional[str]) -> int:
-    statuses: set[int] = set()
-    with about(path), ExitStack() as stack:
-        requests = sys.stdin.buffer if path == streams.STDIO else stack.enter_context(open(path, "rb"))
-        file = stack.enter_context(
-            streams.writing_stdout() if output == streams.STDIO else files.replacing(output)
-        )
-        write = stack.enter_context(writing_to(file.fileno()))
-        for block in _replies(cast(BufferedIOBase, requests), streams.source_name(path), precision, statuses):
+def expand_lines(path: str, file: BinaryIO, how: Options, statuses: "set[int]") -> None:
+    """Each failure adds its exit status to `statuses`, which holds even if the reader goes away."""
+    with about(path), writing_to(file.fileno()) as write:
+        for block in _replies(path, how, statuses):
             write(block)
-    return joint_status(statuses)
 
 
-def _replies(
-    requests: BufferedIOBase, name: str, precision: Optional[str], statuses: "set[int]"
-) -> Iterator[bytes]:
-    """A block of replies for each read. Each failure adds its exit status to `statuses`."""
-    number = 0
-    for lines in _lines_as_they_come(requests):
+def _replies(path: str, how: Options, statuses: "set[int]") -> Iterator[bytes]:
+    """A block of replies for each read."""
+    name, number = streams.source_name(path), 0
+    for lines in _lines_as_they_come(path):
         if number == 0 and lines[0].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             # Said once, not for every line.
             raise InvalidDocument(WRONG_ENCODING)
@@ -48,7 +38,7 @@ def _replies(
             document = None
             try:
                 document = parse(line)
-                replies.append(reply_to(document, Options(precision), f"{name}:{number}"))
+                replies.append(reply_to(document, how, f"{name}:{number}"))
             except Exception as error:
                 if content := line.removeprefix(codecs.BOM_UTF8).strip():
                     if number == 1 and content in (b"{", b"["):
@@ -61,17 +51,18 @@ def _replies(
         yield b"\n".join([*replies, b""])
 
 
-def _lines_as_they_come(stream: BufferedIOBase) -> Iterator["list[bytes]"]:
+def _lines_as_they_come(path: str) -> Iterator["list[bytes]"]:
     """The whole lines of each read, so that all are answered before the next read can block."""
     unfinished = bytearray()
-    while chunk := stream.read1(_CHUNK_BYTES):
-        *lines, rest = chunk.split(b"\n")
-        if lines:
-            lines[0] = bytes(unfinished) + lines[0]
-            unfinished.clear()
-            yield lines
-        # Of a line past the limit, enough is kept to refuse it.
-        if len(unfinished) <= MAX_REQUEST_BYTES:
-            unfinished += rest
+    with streams.reading(path) as stream:
+        while chunk := cast(BufferedIOBase, stream).read1(_CHUNK_BYTES):
+            *lines, rest = chunk.split(b"\n")
+            if lines:
+                lines[0] = bytes(unfinished) + lines[0]
+                unfinished.clear()
+                yield lines
+            # Of a line past the limit, enough is kept to refuse it.
+            if len(unfinished) <= MAX_REQUEST_BYTES:
+                unfinished += rest
     if unfinished:
         yield [bytes(unfinished)]

@@ -28,6 +28,14 @@ def _dtype(context: click.Context, parameter: click.Parameter, name: Optional[st
 output = click.option(
     "-o", "--output", type=NEW_FILE, default=STDIO, help="Write this file, whole or not at all."
 )
+depfile = click.option(
+    "--depfile",
+    type=click.Path(dir_okay=False, readable=False),
+    help="Also write a rule for Make or Ninja, which names every file that the output depends on.",
+)
+tracked = click.option(
+    "--tracked", is_flag=True, help="Also take every fixture that git tracks in a folder named fixtures."
+)
 pretty = click.option("--pretty", is_flag=True, help="Indent the JSON.")
 precision = click.option(
     "--precision",

@@ -1,16 +1,20 @@
 """Runs a check over many items, in one process or several, and prints the verdicts in order."""
 
+import multiprocessing
+import os
 import signal
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from functools import partial
 from typing import Callable, TypeVar
-
-import click
 
 from expanders.checks.verdict import Verdict
 from expanders.expansion import plugins
+from expanders.support.log import one_line
 
-from . import streams
+from . import sources, streams, unwind
 
 Item = TypeVar("Item")
 
@@ -19,30 +23,55 @@ _LABELS = {0: "ok", 3: "DECLINED"}
 
 def run_checks(check: Callable[[Item], Verdict], items: Sequence[Item], jobs: int) -> "list[Verdict]":
     verdicts = []
-    for verdict in _verdicts(check, items, jobs):
-        verdicts.append(verdict)
-        if verdict.status or verdict.summary:
-            heading = f"{_LABELS.get(verdict.status, 'FAIL')} {verdict.name}: {verdict.summary}"
-            streams.echo([heading, *(f"  {line}" for line in verdict.details)])
+    with closing(_verdicts(check, items, jobs)) as coming:
+        for verdict in coming:
+            verdicts.append(verdict)
+            if verdict.status or verdict.summary:
+                heading = f"{_LABELS.get(verdict.status, 'FAIL')} {verdict.name}: {verdict.summary}"
+                streams.echo(map(one_line, [heading, *(f"  {line}" for line in verdict.details)]))
     failed = sum(verdict.status != 0 for verdict in verdicts)
     streams.echo([f"{len(verdicts) - failed} passed, {failed} failed"])
     return verdicts
 
 
-def _verdicts(check: Callable[[Item], Verdict], items: Sequence[Item], jobs: int) -> Iterator[Verdict]:
+def _verdicts(
+    check: Callable[[Item], Verdict], items: Sequence[Item], jobs: int
+) -> Generator[Verdict, None, None]:
     workers = min(jobs, len(items))
     if workers <= 1:
         yield from map(check, items)
         return
-    loaded = click.get_current_context().obj
-    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(loaded,))
+    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(sources.plugins,))
     try:
-        yield from pool.map(check, items, chunksize=min(max(len(items) // (8 * workers), 1), 16))
+        chunk = min(max(len(items) // (8 * workers), 1), 16)
+        yield from pool.map(partial(_in_worker, check), items, chunksize=chunk)
+    except BaseException:
+        for worker in multiprocessing.active_children():
+            worker.terminate()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def _start_worker(loaded: Sequence[str]) -> None:
-    # On Ctrl-C the parent cancels what has not begun, and a worker finishes the file it is writing.
+    # Ctrl-C reaches the parent too, which ends the workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, unwind)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     plugins.load(loaded)
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed outright cannot end its workers, and they would hold its output open."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _in_worker(check: Callable[[Item], Verdict], item: Item) -> Verdict:
+    try:
+        return check(item)
+    except SystemExit:
+        # The pool would take this for the item's result, and go on to the next.
+        os._exit(1)

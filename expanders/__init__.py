@@ -6,7 +6,7 @@ Besides the names in `__all__`, there is an `expand_<op>` for every op, its name
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from expanders.expansion.catalogue import get_expander_op_list

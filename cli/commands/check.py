@@ -5,19 +5,26 @@ import click
 
 from expanders.checks import fixtures
 from expanders.checks.verdict import Verdict
+from expanders.expansion.options import Options
 from expanders.render import junit as junit_xml
 from expanders.support.errors import ExpanderError, joint_status
 
 from .. import options, streams
+from ..tracked import fixture_files
 from ..verdicts import run_checks
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True), metavar="PATH...")
+@click.argument("paths", nargs=-1, type=click.Path(exists=True), metavar="PATH...")
 @click.option("--update", is_flag=True, help="Write the expected files that are missing or do not match.")
+@click.option("--pin-refusals", is_flag=True, help="Let --update replace an expected graph with a refusal.")
 @click.option(
-    "--equivalent", is_flag=True, help="Accept an expected graph with the same interface and values."
+    "--equivalent", is_flag=True, help="Accept a graph that has the expected values and passes verify."
 )
+@click.option(
+    "--refresh", is_flag=True, help="Rewrite the expected graphs that are equivalent, and no others."
+)
+@options.tracked
 @click.option("--junit", type=options.NEW_FILE, help="Also write a JUnit XML report.")
 @options.jobs
 @options.max_memory
@@ -26,7 +33,10 @@ def check(
     context: click.Context,
     paths: "tuple[str, ...]",
     update: bool,
+    pin_refusals: bool,
     equivalent: bool,
+    refresh: bool,
+    tracked: bool,
     junit: Optional[str],
     jobs: int,
     max_memory: int,
@@ -39,17 +49,23 @@ def check(
     Examples:
       gkernel check fixtures/ --junit report.xml
       gkernel check fixtures/ --update
+      gkernel check fixtures/ --refresh    # after an upgrade
     """
-    found = fixtures.find(paths)
-    if not found:
+    if not (paths or tracked):
+        raise click.UsageError("Name a folder of fixtures, or some files in one.")
+    if pin_refusals and not update:
+        raise click.UsageError("--pin-refusals goes with --update.")
+    mode = fixtures.Mode(Options(), update, pin_refusals, equivalent, refresh, max_memory)
+    found = fixtures.find([*paths, *(fixture_files() if tracked else ())])
+    if paths and not found:
         reason = f"no fixtures in {', '.join(paths)}: a fixture is NAME.json beside NAME.expected.json"
         _report(junit, [Verdict(", ".join(paths), 1, reason)])
         raise ExpanderError(reason)
     if junit:
         streams.refuse_overwriting(junit, *(path for fixture in found for path in fixture))
-    verdicts = run_checks(
-        partial(fixtures.check, mode=fixtures.Mode(update, equivalent, max_memory)), found, jobs
-    )
+    if update or refresh:
+        streams.refuse_overwriting_any([each.expected for each in found], [each.request for each in found])
+    verdicts = run_checks(partial(fixtures.check, mode=mode), found, jobs)
     _report(junit, verdicts)
     context.exit(joint_status(verdict.status for verdict in verdicts))
 

@@ -2,12 +2,9 @@ from typing import Optional
 
 import click
 
-from expanders.checks.comparison import (
-    functional_difference,
-    interface_differences,
-    json_difference,
-    text_difference,
-)
+from expanders.checks.comparison import functional_difference, interface_differences, json_difference
+from expanders.render import diff as text_diff
+from expanders.render import names
 
 from .. import options, streams
 from ..graph_files import read_graph
@@ -48,5 +45,7 @@ def diff(context: click.Context, a: str, b: str, request: Optional[str], seed: i
         if in_values
         else f"equivalent: the same values; the JSON parts at {in_json}"
     )
-    streams.echo([heading, *text_difference(first.graph, second.graph, a, b)])
+    if len(first.graph.inputs) == len(second.graph.inputs):
+        names.of_call(call, first.graph).apply(first.graph)
+    streams.echo([heading, *text_diff.lines(first.graph, second.graph, a, b)])
     context.exit(1 if in_values else 0)

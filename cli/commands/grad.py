@@ -1,19 +1,17 @@
-from typing import Optional
+from typing import Any, Optional
 
 import click
 
 from expanders.expansion.options import Options
 
-from .. import options, streams
-from ..loading import expand_file
+from .. import options
+from ..expanding import Job, carry_out, job_parameters
 
 
 @click.command()
-@click.argument("request", required=False, type=options.FILE)
-@options.output
-@options.pretty
+@job_parameters
 @options.precision
-def grad(request: Optional[str], output: str, pretty: bool, precision: Optional[str]) -> None:
+def grad(precision: Optional[str], **job: Any) -> int:
     """Write the backward graph for a request.
 
     Its inputs are the op's, then one gradient for each float output. Its outputs are one gradient for each
@@ -23,7 +21,4 @@ def grad(request: Optional[str], output: str, pretty: bool, precision: Optional[
     Example:
       gkernel grad norm.json | gkernel show
     """
-    path = streams.path_or_stdin(request)
-    streams.refuse_overwriting(output, path)
-    graph = expand_file(path, Options(precision, backward=True)).graph
-    streams.write(output, streams.graph_bytes(graph, pretty))
+    return carry_out(Job(**job), Options(precision, backward=True))

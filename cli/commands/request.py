@@ -45,6 +45,7 @@ def request(
       gkernel request BiasAddGrad 'f32[8,7,7,64]@NHWC' --flat --process cpu
       gkernel request ReduceMean 'f16[8,128]' axis=0,1 --result 'f32[]'
     """
+    streams.refuse_overwriting(output)
     cell = find_op(op)
     try:
         inputs = [shorthand.tensor(each) for each in arguments if "=" not in each]

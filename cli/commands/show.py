@@ -29,8 +29,10 @@ def show(path: Optional[str], format: Optional[str], output: str) -> None:
       gkernel show graph.json --format svg -o graph.svg
     """
     suffix = os.path.splitext(output)[1][1:].lower()
+    if suffix == "onnx":
+        raise click.UsageError(f"show writes text and pictures; for ONNX, use `gkernel export -o {output}`.")
     format = format or (suffix if suffix in _FORMATS else "text")
-    if format == "png" and output == streams.STDIO and sys.stdout.isatty():
+    if format == "png" and output == streams.STDIO and sys.stdout and sys.stdout.isatty():
         raise click.UsageError("A PNG does not belong on a terminal; add -o FILE.png.")
     path = streams.path_or_stdin(path)
     streams.refuse_overwriting(output, path)

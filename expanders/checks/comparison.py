@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import difflib
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from expanders.expansion.call import Call
 from expanders.ir import formats, shapes
@@ -15,10 +13,16 @@ from expanders.render import text
 from expanders.support.errors import brief
 from expanders.wire.graph import CompositeGraph
 
-_MOST_DIFF_LINES = 24
-# difflib can take quadratic time, so it sees only this many lines from where the graphs part.
-_DIFF_WINDOW = 200
-_CONTEXT = 1
+
+class Change(NamedTuple):
+    """How a graph differs from the one that was expected."""
+
+    summary: str
+    details: Sequence[str] = ()
+    # The interface and the values are as they were, and the new graph is right.
+    equivalent: bool = False
+    # The new graph fails `verify`.
+    wrong: bool = False
 
 
 def json_difference(a: Any, b: Any) -> str | None:
@@ -37,16 +41,6 @@ def json_difference(a: Any, b: Any) -> str | None:
         elif a != b or isinstance(a, bool) != isinstance(b, bool):
             return f"{path}: {brief(a)} and {brief(b)}"
     return None
-
-
-def text_difference(a: CompositeGraph, b: CompositeGraph, a_name: str, b_name: str) -> list[str]:
-    """A short unified diff of the text forms."""
-    old, new = text.lines(a), text.lines(b)
-    parting = next((index for index, pair in enumerate(zip(old, new)) if pair[0] != pair[1]), 0)
-    window = slice(max(parting - _CONTEXT, 0), parting + _DIFF_WINDOW)
-    diff = difflib.unified_diff(old[window], new[window], a_name, b_name, lineterm="", n=_CONTEXT)
-    lines = ["@@" if line.startswith("@@ ") else line for line in islice(diff, _MOST_DIFF_LINES + 1)]
-    return lines if len(lines) <= _MOST_DIFF_LINES else [*lines[:-1], "..."]
 
 
 def interface_differences(a: Graph, b: Graph) -> Iterator[str]:

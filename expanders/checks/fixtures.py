@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from expanders.checks.comparison import functional_difference, json_difference, text_difference
+from expanders.checks.comparison import Change, json_difference
 from expanders.checks.verdict import Verdict
 from expanders.expansion.dispatch import Expansion, expansion_of
+from expanders.expansion.options import Options
 from expanders.support import files
-from expanders.support.errors import Declined, ExpanderError, explain
-from expanders.wire.document import MAX_GRAPH_BYTES, MAX_REQUEST_BYTES, parse
-from expanders.wire.loading import load
+from expanders.support.errors import ExpanderError, explain
+from expanders.wire.document import MAX_GRAPH_BYTES, Json, parse, parse_request_or_graph
 
 # `null`, with room for a byte order mark and white space.
 _LONGEST_NULL = 64
@@ -26,8 +26,11 @@ class Fixture(NamedTuple):
 
 
 class Mode(NamedTuple):
+    options: Options
     update: bool
+    pin_refusals: bool
     equivalent: bool
+    refresh: bool
     max_memory: int
 
 
@@ -50,69 +53,88 @@ def find(paths: Iterable[str]) -> list[Fixture]:
 
 
 def pins_refusal(request: str) -> bool:
+    return _holds_null(os.path.splitext(request)[0] + files.EXPECTED_SUFFIX)
+
+
+def _holds_null(expected: str) -> bool:
     try:
-        return parse(files.read(os.path.splitext(request)[0] + files.EXPECTED_SUFFIX, _LONGEST_NULL)) is None
+        return os.path.isfile(expected) and parse(files.read(expected, _LONGEST_NULL)) is None
     except ExpanderError:
         return False
 
 
 def check(fixture: Fixture, mode: Mode) -> Verdict:
-    name = fixture.request
-    if not os.path.lexists(name):
-        return Verdict(fixture.expected, 1, f"orphaned: there is no {name}")
+    if not os.path.lexists(fixture.request):
+        return Verdict(fixture.expected, 1, f"orphaned: there is no {fixture.request}")
     try:
-        outcome = _expand(name)
-        exists = os.path.exists(fixture.expected)
-        if exists:
-            verdict = _compare(fixture, outcome, mode)
-        else:
-            verdict = Verdict(name, 1, f"{fixture.expected} is missing; --update writes it")
-        if verdict.status == 0 or not mode.update:
-            return verdict
-        if isinstance(outcome, Expansion):
-            files.update(fixture.expected, _one_op_a_line(outcome.graph.dump()))
-            return Verdict(name, 0, "updated")
-        # A typo in a request must not cost its expected graph.
-        if exists and not isinstance(outcome, Declined):
-            return verdict._replace(
-                details=[f"to pin this refusal, delete {fixture.expected} and update again"]
-            )
-        files.update(fixture.expected, b"null\n")
-        return Verdict(name, 0, f"updated, pinning a refusal: {outcome}")
+        if os.path.exists(fixture.expected) and not os.path.isfile(fixture.expected):
+            raise ExpanderError(f"{fixture.expected} is not a regular file")
+        outcome = _expand(fixture.request, mode.options)
+        if isinstance(outcome, ExpanderError):
+            return _check_refusal(fixture, outcome, mode)
+        return _check_graph(fixture, outcome, mode)
     except Exception as error:
-        return Verdict(name, 1, explain(error))
+        return Verdict(fixture.request, 1, explain(error))
 
 
-def _expand(path: str) -> Expansion | ExpanderError:
+def _expand(path: str, options: Options) -> Expansion | ExpanderError:
     try:
-        return expansion_of(parse(files.read(path, MAX_REQUEST_BYTES)), source=path)
+        return expansion_of(parse_request_or_graph(files.read(path, MAX_GRAPH_BYTES)), options, path)
     except files.FileError:
         raise
     except ExpanderError as refusal:
         return refusal
 
 
-def _compare(fixture: Fixture, outcome: Expansion | ExpanderError, mode: Mode) -> Verdict:
-    name = fixture.request
+def _check_refusal(fixture: Fixture, refusal: ExpanderError, mode: Mode) -> Verdict:
+    name, expected = fixture
+    if _holds_null(expected):
+        return Verdict(name, 0)
+    if not os.path.exists(expected):
+        if not mode.update:
+            return Verdict(name, 1, f"{expected} is missing; --update pins the refusal: {refusal}")
+    elif not mode.pin_refusals:
+        # A typo or a forgotten plugin must not cost an expected graph.
+        advice = f"{expected} is kept; if the refusal is meant, --update --pin-refusals replaces it"
+        return Verdict(name, 1, f"refused: {refusal}", [advice] if mode.update else [])
+    files.update(expected, b"null\n")
+    return Verdict(name, 0, f"updated, pinning a refusal: {refusal}")
+
+
+def _check_graph(fixture: Fixture, expansion: Expansion, mode: Mode) -> Verdict:
+    name, actual = fixture.request, expansion.graph.dump()
+    existed = os.path.exists(fixture.expected)
+    change = _change(fixture.expected, actual, expansion, mode.max_memory)
+    if change is None:
+        return Verdict(name, 0)
+    if change.equivalent and mode.refresh:
+        files.update(fixture.expected, _one_op_a_line(actual))
+        return Verdict(name, 0, f"refreshed: {change.summary}")
+    if change.equivalent and mode.equivalent:
+        return Verdict(name, 0, f"equivalent: {change.summary}")
+    if mode.update and not (change.wrong and (mode.equivalent or mode.refresh)):
+        files.update(fixture.expected, _one_op_a_line(actual))
+        return Verdict(name, 0, f"updated: {change.summary}" if existed else "updated")
+    return Verdict(name, 1, change.summary, change.details)
+
+
+def _change(path: str, actual: Json, expansion: Expansion, max_memory: int) -> Change | None:
+    if not os.path.exists(path):
+        return Change(f"{path} is missing; --update writes it")
     try:
-        expected = parse(files.read(fixture.expected, MAX_GRAPH_BYTES), MAX_GRAPH_BYTES)
-        if not isinstance(outcome, Expansion):
-            return Verdict(name, 0) if expected is None else Verdict(name, 1, f"refused: {outcome}")
+        expected = parse(files.read(path, MAX_GRAPH_BYTES), MAX_GRAPH_BYTES)
         if expected is None:
-            return Verdict(name, 1, "a refusal is expected, but the request has a graph")
-        actual = outcome.graph.dump()
-        difference = json_difference(expected, actual)
-        if difference is None:
-            return Verdict(name, 0)
-        old, new = load(expected), load(actual)
-        if mode.equivalent:
-            difference = functional_difference(old, new, outcome.call, 0, mode.max_memory)
-            if difference is None:
-                return Verdict(name, 0, "equivalent")
+            return Change("a refusal is expected, but the request has a graph")
+        if json_difference(expected, actual) is None:
+            return None
+        # This brings NumPy, which a run without a mismatch does not wait for.
+        from expanders.checks.changes import classify
+
+        return classify(expected, expansion, path, max_memory)
+    except files.FileError:
+        raise
     except ExpanderError as error:
-        return Verdict(name, 1, f"{fixture.expected}: {error}")
-    summary = f"the expected and the actual graph differ: {difference}"
-    return Verdict(name, 1, summary, text_difference(old, new, fixture.expected, "actual"))
+        return Change(f"{path}: {error}")
 
 
 def _one_op_a_line(graph: dict[str, Any]) -> bytes:

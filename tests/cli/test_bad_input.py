@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from ..support import GKERNEL, gkernel, messages, request, save
+from expanders.wire import document, schema
+
+from ..support import GKERNEL, gkernel, graph_of, messages, request, save
 
 pytestmark = pytest.mark.usefixtures("workdir")
 SOFTMAX = request("Softmax f32[2,3]")
@@ -86,3 +88,75 @@ def test_a_full_disk_gets_one_message(command, through):
         arguments = [GKERNEL, *command.split(), save("r.json", SOFTMAX), *through]
         done = subprocess.run(arguments, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, len(done.stderr.splitlines()), "No space left" in done.stderr) == (1, 1, True)
+
+
+def test_too_many_ops_are_refused_unparsed():
+    assert schema.load("graph")["properties"]["op_desc"]["maxItems"] == document.MAX_OPS
+    # It is cut short, so a parser would have another complaint.
+    op = b'{"name":"Neg","input_desc":[],"output_desc":[]},'
+    Path("huge.json").write_bytes(b'{"output_desc":[],"op_desc":[' + op * 500_001)
+    done = run("show {}", "huge.json")
+    assert messages(done.stderr)[-1] == "huge.json: $.op_desc: 500001 items are past the limit of 500000"
+
+
+def flat_with(**members):
+    return {**request("AddN f32[2]", flat=True), **members}
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: {**graph_of("Square f32[2]"), "op_desc": [0] * 500_001}, "$.op_desc: 500001 items are past"),
+        (lambda: flat_with(input_desc=[0] * 100_001), "$.input_desc: 100001 items are past"),
+        (lambda: flat_with(input_desc=[[], [0] * 100_001]), "$.input_desc[1]: 100001 items are past"),
+        (lambda: flat_with(output_desc=[0] * 100_001), "$.output_desc: 100001 items are past"),
+        (
+            lambda: flat_with(input_desc=[[{"shape": ["x"] * 10**6, "data_type": "bool"}]]),
+            "$.input_desc[0][0].shape: 1000000 items are past the limit of 32 on rank",
+        ),
+    ],
+)
+def test_a_limit_is_refused_before_the_items_are_looked_at(make, words):
+    done = gkernel("show", stdin=make())
+    assert (done.returncode, words in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("command", ["expand", "show", "verify", "check --junit -"])
+@pytest.mark.parametrize("key", ["name", "data_type", "attr"])
+def test_a_huge_value_is_cut_where_it_is_quoted(command, key):
+    huge = "x" * 10**6
+    changes = {
+        "name": {"name": huge},
+        "data_type": {"input_desc": [[{"shape": [1], "data_type": huge}]]},
+        "attr": {"attr": [{"name": huge, "value": value} for value in (1, 2)]},
+    }
+    save("r.expected.json", graph_of("Square f32[2]"))
+    done = gkernel(*command.split(), save("r.json", flat_with(**changes[key])))
+    assert done.returncode in (1, 3)
+    assert max(map(len, (done.stdout + done.stderr).splitlines())) < 4000
+
+
+@pytest.mark.parametrize("command", ["expand -", "expand --lines -", "show -", "run -", "verify -"])
+@pytest.mark.parametrize(
+    ("redirection", "words"), [("<&-", "read standard input"), ("< r.json >&-", "write standard output")]
+)
+def test_a_closed_stream_is_named(command, redirection, words):
+    save("r.json", SOFTMAX)
+    done = gkernel("-c", f'"$0" {command} {redirection}', GKERNEL, command="sh")
+    assert (done.returncode, f"cannot {words}: it is closed" in done.stderr) == (1, True)
+
+
+def test_a_closed_standard_error_costs_only_the_messages():
+    save("in/a.json", SOFTMAX), save("in/b.json", SOFTMAX)
+    for arguments, status in (("expand in --out-dir out", 0), ("expand --nope", 2)):
+        done = gkernel("-c", f'"$0" {arguments} 2>&-', GKERNEL, command="sh")
+        assert (done.returncode, done.stdout) == (status, "")
+
+
+@pytest.mark.parametrize("arguments", ["expand {}", "show r.json {}", "{}", "expand --{}", "expand {0}.d"])
+def test_a_usage_error_escapes_control_characters(arguments):
+    name = "a\x1b[2J\x07b"
+    save("r.json", SOFTMAX), os.mkdir(f"{name}.d")
+    done = gkernel(*arguments.format(name).split())
+    assert (done.returncode, done.stderr.replace("\n", "").isprintable()) == (2, True)
+    assert "a\\x1b[2J\\x07b" in done.stderr

@@ -1,4 +1,4 @@
-"""`expand --lines` and `expand --out-dir`."""
+"""`--lines` and `--out-dir`."""
 
 import json
 import os
@@ -64,14 +64,16 @@ def test_a_build_can_talk_to_one_process():
     assert process.returncode == 0
 
 
-def test_ctrl_c_leaves_no_half_written_file():
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_no_half_written_file(number):
     Path("out.jsonl").write_text("old")
     with talking("-o", "out.jsonl") as process:
         process.stdin.write(json.dumps(GOOD).encode() + b"\n{}\n")
         assert b"no op name" in process.stderr.readline()
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         assert b"Traceback" not in process.stderr.read()
-    assert (process.returncode, os.listdir(), Path("out.jsonl").read_text()) == (130, ["out.jsonl"], "old")
+    assert (process.returncode, os.listdir()) == (128 + number, ["out.jsonl"])
+    assert Path("out.jsonl").read_text() == "old"
 
 
 @pytest.mark.parametrize("text", [json.dumps([GOOD, GOOD]), f"{json.dumps(GOOD)}\n{json.dumps(GOOD)}\n"])
@@ -133,6 +135,44 @@ def test_a_conflict_is_refused_before_anything_is_written(arguments, words):
     before = tree(".")
     done = gkernel("expand", *arguments)
     assert (done.returncode, words in done.stderr, tree(".")) == (2, True, before)
+
+
+def test_a_batch_finishes_and_names_what_is_stale_or_skipped():
+    for name in ("broken", "deleted", "locked", "piped", "taken", "z"):
+        save(f"in/{name}.json", GOOD)
+    gkernel("expand", "in", "--out-dir", "out")
+    for name in ("locked", "z"):
+        save(f"in/{name}.json", OTHER)
+    save("in/broken.json", INVALID), save("elsewhere/a.json", GOOD), save("out/notes.json", {})
+    for path in ("in/deleted.json", "out/piped.json", "out/taken.json"):
+        os.remove(path)
+    os.chmod("out/locked.json", 0o444)
+    os.mkdir("out/taken.json"), os.mkfifo("out/piped.json"), os.mkfifo("in/pipe.json")
+    os.symlink("../elsewhere", "in/linked")
+    done = gkernel("expand", "in", "--out-dir", "out")
+    assert (done.returncode, Path("out/z.json").read_text()) == (1, f"{reply(OTHER)}\n")
+    assert [each.split(":")[0] for each in messages(done.stderr)[2:]] == [
+        "out/broken.json is stale",
+        "cannot write out/locked.json",
+        "out/locked.json is stale",
+        "cannot write out/piped.json",
+        "cannot write out/taken.json",
+    ]
+    assert [each.split(":")[0] for each in messages(done.stderr, "WARNING")] == [
+        "in/linked is skipped",
+        "in/pipe.json is skipped",
+        "out/deleted.json is stale",
+    ]
+
+
+def test_grad_takes_lines_and_directories():
+    softmax = request("Softmax f32[2,3]")
+    backward = [gkernel("grad", stdin=each).stdout for each in (GOOD, softmax)]
+    done = gkernel("grad", "--lines", stdin="\n".join(map(json.dumps, [GOOD, DECLINED, softmax, GOOD])))
+    assert (done.returncode, done.stdout) == (3, f"{backward[0]}null\n{backward[1]}{backward[0]}")
+    save("in/a.json", GOOD), save("in/b.json", softmax)
+    assert gkernel("grad", "in", "--out-dir", "out").returncode == 0
+    assert tree("out") == {"a.json": backward[0], "b.json": backward[1]}
 
 
 def test_a_terminal_gets_a_progress_bar():

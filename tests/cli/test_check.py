@@ -29,7 +29,7 @@ def test_a_mismatch_prints_a_short_diff():
     fixture("a", "Square f32[2]", json.loads(json.dumps(graph_of("Square f32[2]")).replace("Mul", "Add")))
     fixture("long", "AddN" + " f32[2]" * 300, graph_of("AddN" + " f32[3]" * 300))
     done = gkernel("check", "f")
-    assert "  -t1: f32[2] = Add(t0, t0)\n  +t1: f32[2] = Mul(t0, t0)\n" in done.stdout
+    assert "  -y: f32[2] = Add(x, x)\n  +y: f32[2] = Mul(x, x)\n" in done.stdout
     assert (done.returncode, len(done.stdout.splitlines()) < 40) == (1, True)
 
 
@@ -74,6 +74,21 @@ def test_update_writes_what_is_wrong_and_keeps_a_graph_whose_request_broke():
     assert (gkernel("check", "f", "--update").returncode, Path("f/kept.expected.json").read_text()) == (
         1,
         kept,
+    )
+
+
+@pytest.mark.parametrize("text", ["CubeSide f32[2]", "Sqaure f32[2]", "Square f32[0]", "Square bool[2]"])
+def test_only_a_flag_replaces_a_graph_with_a_refusal(text):
+    expected = fixture("a", text, graph_of("Square f32[2]"))
+    before = expected.read_text()
+    for flags in (["--update"], ["--update", "--equivalent"], ["--refresh"]):
+        done = gkernel("check", "f", *flags)
+        assert (done.returncode, expected.read_text()) == (1, before)
+        assert ("--pin-refusals" in done.stdout) == ("--update" in flags)
+    assert gkernel("check", "f", "--pin-refusals").returncode == 2
+    assert (gkernel("check", "f", "--update", "--pin-refusals").returncode, expected.read_text()) == (
+        0,
+        "null\n",
     )
 
 

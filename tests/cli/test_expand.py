@@ -162,4 +162,4 @@ def test_expanding_imports_one_op_and_nothing_heavy(op):
     modules = gkernel(*arguments, command=sys.executable).stdout.split()
     assert [name.rpartition(".")[2] for name in modules if ".expand_" in name] == [f"expand_{op}"]
     assert [name for name in modules if ".commands." in name] == ["expanders.cli.commands.expand"]
-    assert {"numpy", "jsonschema", "graphviz", "logging", "email.utils", "expanders.vm"}.isdisjoint(modules)
+    assert {"numpy", "jsonschema", "graphviz", "logging", "expanders.vm"}.isdisjoint(modules)

@@ -41,6 +41,14 @@ def test_a_plugin_may_be_a_module_or_in_the_environment_or_both():
     assert (both.returncode, both.stderr) == (0, "")
 
 
+@pytest.mark.parametrize("command", ["expand f/a.json", "check f --update --jobs 2", "verify f --jobs 2"])
+def test_a_plugin_may_follow_the_command(command):
+    for name in "ab":
+        save(f"f/{name}.json", request("CubeSide f32[2]"))
+    done = gkernel(*command.split(), "--plugin", PLUGIN)
+    assert (done.returncode, done.stderr, "refusal" in done.stdout) == (0, "", False)
+
+
 def plugin(source):
     Path("p.py").write_text(f"from expanders import *\n{source}\n")
     return "--plugin", "p.py"
