@@ -17,6 +17,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy cli expanders
+	$(BIN)/lint-imports --no-cache
 
 # Measures an installed wheel, as users run it: an editable install adds an import hook to every start.
 bench:

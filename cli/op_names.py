@@ -3,12 +3,12 @@
 import click
 
 from expanders.expansion import catalogue
-from expanders.expansion.cell import Cell
 from expanders.expansion.dispatch import report
+from expanders.expansion.op import Op
 from expanders.support.errors import UnknownOp
 
 
-def find_op(name: str) -> Cell:
+def find_op(name: str) -> Op:
     try:
         return catalogue.require(name)
     except UnknownOp as error:

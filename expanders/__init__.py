@@ -10,8 +10,9 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from expanders.expansion.catalogue import get_expander_op_list
-    from expanders.expansion.cell import Cell, MixedPrecisionType, expander
+    from expanders.expansion.cell import Cell, expander
     from expanders.expansion.dispatch import expand, get_op_expander
+    from expanders.expansion.op import MixedPrecisionType
     from expanders.ir.arrays import Outcome
     from expanders.ir.primitive import Primitive
     from expanders.ir.registry import domain_registry, get_vm_impl_fn, vm_impl_registry
@@ -51,7 +52,8 @@ __all__ = [
 # Names are imported at first use: start-up time is a feature, and `run` brings NumPy.
 _HOMES = {
     "expansion.catalogue": ("get_expander_op_list",),
-    "expansion.cell": ("Cell", "MixedPrecisionType", "expander"),
+    "expansion.cell": ("Cell", "expander"),
+    "expansion.op": ("MixedPrecisionType",),
     "expansion.dispatch": ("expand", "get_op_expander"),
     "support.errors": ("Declined", "ExpanderError", "InvalidRequest", "UnknownOp"),
     "ir.primitive": ("Primitive",),
@@ -75,8 +77,10 @@ def __getattr__(name: str) -> Any:
         return import_module("expanders.mindspore")
     for module, names in _HOMES.items():
         if name in names:
-            # Ours must be declared before a user's primitive can take one of their names.
-            import_module("expanders.ir.primitives")
+            # The registries and a Tensor's operators need the built-in primitives and the catalogue.
+            if module.startswith("ir."):
+                import_module("expanders.primitives")
+                import_module("expanders.expansion.catalogue")
             value = globals()[name] = getattr(
                 import_module(f"expanders.{module}"), _CLASS_NAMES.get(name, name)
             )

@@ -6,11 +6,12 @@ from random import Random
 import pytest
 
 import expanders
+from expanders import primitives
 from expanders.expansion import cache
-from expanders.ir import primitives
 
-from .random_requests import TEMPLATE, random_request
+from .random_requests import random_request
 from .support import described, messages, request
+from .varied_fixtures import OPS
 
 
 def traced(document):
@@ -25,7 +26,7 @@ def served(document):
 
 
 def resized(document, random):
-    """The same kind of request: equal sizes stay equal, and 1 stays 1."""
+    """A request that differs only in its sizes: equal sizes stay equal, and 1 stays 1."""
     copy = json.loads(json.dumps(document))
     fresh = iter(random.sample([*range(2, 70), 2049, 65537, 2**24 + 1], 70))
     sizes = {1: 1, -1: -1, 16: 16}
@@ -35,7 +36,7 @@ def resized(document, random):
     return copy
 
 
-@pytest.mark.parametrize("op", TEMPLATE)
+@pytest.mark.parametrize("op", OPS)
 def test_other_sizes_give_the_same_bytes_as_tracing(op):
     random = Random(op)
     for with_contract in (False, True, False, True):
@@ -49,10 +50,10 @@ def test_other_sizes_give_the_same_bytes_as_tracing(op):
 
 
 def warmed(text, **options):
-    cache._kinds.clear()
+    cache._entries.clear()
     for _ in range(2):
         served(request(text, **options))
-    (template,) = cache._kinds.values()
+    (template,) = cache._entries.values()
     return template
 
 
@@ -80,8 +81,8 @@ def test_a_near_miss_is_still_warned_of(capsys):
 
 
 def test_text_that_looks_like_a_hole_stays_text():
-    process = str(cache._HOLE + 4)
-    assert not warmed("Square f32[2,3]", process=process)
+    process = "\x000\x00"
+    assert warmed("Square f32[2,3]", process=process)
     assert json.loads(served(request("Square f32[5,7]", process=process)))["process"] == process
 
 
@@ -95,7 +96,7 @@ def test_a_changed_cell_or_primitive_is_traced_afresh(monkeypatch):
     assert '"fast"' in served(request("Softmax f32[2,3]"))
 
 
-def test_the_number_of_kinds_kept_is_bounded():
-    for serial in range(cache.MAX_KINDS + 50):
+def test_the_number_of_entries_kept_is_bounded():
+    for serial in range(cache.MAX_ENTRIES + 50):
         served(request(f"Muls f32[2] other={serial}.5"))
-    assert 0 < len(cache._kinds) <= cache.MAX_KINDS
+    assert 0 < len(cache._entries) <= cache.MAX_ENTRIES

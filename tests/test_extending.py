@@ -25,11 +25,11 @@ from expanders import (
     prim_to_function,
     vm_impl_registry,
 )
+from expanders import primitives as p
 from expanders.checks.verify import verify
 from expanders.expansion import catalogue
 from expanders.expansion.dispatch import expansion_of
-from expanders.ir import primitives as p
-from expanders.ir.trace import Trace
+from expanders.ir.builder import Builder
 from expanders.support.errors import InvalidDefinition
 
 from .support import Applying, graph_of, messages, names, outputs_of, request
@@ -37,9 +37,10 @@ from .support import Applying, graph_of, messages, names, outputs_of, request
 
 @pytest.fixture(autouse=True)
 def registrations_are_undone(monkeypatch):
-    catalogue.cells()
     monkeypatch.setattr(vm_impl_registry, "_entries", {})
-    monkeypatch.setattr(catalogue, "_cells", dict(catalogue._cells))
+    monkeypatch.setattr(catalogue, "_from_users", {})
+    with Builder():
+        yield
 
 
 class Scale(Primitive):
@@ -51,8 +52,7 @@ class Scale(Primitive):
 
 
 def tensors(*dtypes):
-    trace = Trace()
-    return [trace.input((2,), dtype) for dtype in dtypes]
+    return [Tensor((2,), dtype) for dtype in dtypes]
 
 
 def test_attrs_reach_the_graph_and_the_dict_is_a_copy():
@@ -243,8 +243,9 @@ def test_a_subclass_can_be_an_op():
 
 
 def test_mistakes_in_an_op_are_named():
+    expander("Mine")(lambda x: x)
     with pytest.raises(InvalidDefinition, match="already exists"):
-        expander("gelu")(lambda x: x)
+        expander("mine")(lambda x: x)
     for body, words in [
         (lambda x: 3, "must return a tensor"),
         (lambda x: x if x > 0 else -x, "no truth value"),

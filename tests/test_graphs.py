@@ -64,7 +64,7 @@ def test_what_other_producers_write_runs(graph, expected):
         (one_op("Exp", [tensor("z", [2, 3])], [2, 3]), "'z' must be an input or the result of an earlier op"),
         (one_op("Add", [X], [2, 3]), "missing its operand y"),
         (one_op("BroadcastTo", [X], [2, 3], shape=[10**6, 10**6, 2, 3]), r"but declares \[2, 3\]"),
-        (one_op("FillV2", [X], [2, 3], shape=[10**6, 10**6, 2, 3]), r"but declares \[2, 3\]"),
+        (one_op("FillV2", [X], [2, 3], shape=[10**6, 10**6, 2, 3]), r"got \[2, 3\]"),
         (one_op("Gather", [X, constant([9])], [1, 3]), "Gather failed: IndexError"),
     ],
 )

@@ -2,8 +2,6 @@
 
 import json
 import logging
-import sys
-import types
 
 import pytest
 
@@ -53,11 +51,8 @@ def test_an_expander_takes_bare_kernel_info_of_either_form():
         ("{}", None, ["expand info have no op name"]),
         ('{"name": "Nope"}', None, ["expand info have no processor info"]),
         ('{"expand_info": {"name": "Zzz", "process": 1}}', None, ["Generator do not support op: zzz"]),
-        (
-            '{"name": 5, "process": ""}',
-            None,
-            ["Failed to generate graph of: 5", "$.name: must be a string, got 5"],
-        ),
+        ('{"expand_info": {"name": 7, "process": ""}}', None, ["Generator do not support op: 7"]),
+        ('{"name": 7, "process": ""}', "", []),
         ('{"name": "Zzz", "process": ""}', "", []),
         (json.dumps(request("MatMul f32[2,3] f32[3,2]", flat=True)), "", []),
         (
@@ -240,34 +235,3 @@ def test_output_desc_shows_that_a_flat_tensor_is_a_scalar():
     assert shapes_out("ExpandDims f32[1] axis=0", flat=True) == [[1, 1]]
     assert shapes_out("ExpandDims f32[1] axis=0", results="f32[1]", flat=True) == [[1]]
     assert shapes_out("Gather f32[4,8] i32[1]", results="f32[8]", flat=True) == [[8]]
-
-
-@pytest.fixture
-def mindspore(monkeypatch):
-    package = types.ModuleType("mindspore._extends.graph_kernel")
-    monkeypatch.setitem(sys.modules, package.__name__, package)
-    expanders.mindspore.install()
-    return package
-
-
-def test_mindspore_is_told_of_every_op_and_gets_graphs(mindspore):
-    assert {"LayerNorm", "GeLU", "StandardNormal"} <= set(mindspore.get_expander_op_list().split(" "))
-    text = json.dumps(request("TanhGrad f32[2] f32[2]", flat=True, process="cpu"))
-    assert mindspore.get_op_expander(text) == expanders.get_op_expander(text)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "TanhGrad f64[2] f64[2]",
-        "ReLU i64[2]",
-        "GeLU i32[2]",
-        "Erf f16[2]",
-        "Gather f32[4,2] i32[3]",
-        "ApplyMomentum f32[2] f32[2] f32[1] f32[2] f32[1]",
-        "Zzz",
-    ],
-)
-def test_mindspore_keeps_its_kernel_where_it_could_not_take_ours(text, mindspore, capsys):
-    assert mindspore.get_op_expander(json.dumps(request(text, flat=True, process="cpu"))) == ""
-    assert (mindspore.get_op_expander("{"), capsys.readouterr().err) == ("", "")

@@ -12,7 +12,7 @@ import pytest
 
 import expanders
 
-from .support import BIN, ROOT, gkernel
+from .support import ROOT, gkernel
 
 FIXTURE = ROOT / "fixtures" / "layernorm" / "float16.json"
 
@@ -62,26 +62,6 @@ def test_a_git_url_installs_and_runs(source, tmp_path):
     for arguments in (["init"], ["add", "."], [*identity, "commit", "-m", "test"]):
         run("git", *arguments, cwd=source)
     assert_installs_and_runs(f"git+{source.as_uri()}", tmp_path)
-
-
-@pytest.mark.parametrize(
-    "steps", [["make"], ["cmake -S . -B build", "cmake --build build"]], ids=["make", "cmake"]
-)
-def test_a_build_example_makes_its_graphs(steps, tmp_path):
-    if not shutil.which(steps[0].split()[0]):
-        pytest.skip(f"{steps[0].split()[0]} is not installed")
-    folder = shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("build"))
-    for step in steps:
-        run(*step.split(), cwd=folder, env={**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"})
-    for name in ("gelu.json", "softmax.json"):
-        assert (folder / "build" / name).read_text() == gkernel("expand", folder / "kernels" / name).stdout
-
-
-def test_each_pre_commit_hook_takes_the_files_that_changed():
-    entries = re.findall(r"entry: gkernel (\w+)", (ROOT / ".pre-commit-hooks.yaml").read_text())
-    assert [
-        gkernel(entry, FIXTURE, FIXTURE.with_suffix(".expected.json")).returncode for entry in entries
-    ] == [0, 0]
 
 
 def test_the_op_table_is_up_to_date():

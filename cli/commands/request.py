@@ -3,8 +3,8 @@ from typing import Any
 
 import click
 
-from expanders.expansion.cell import Cell
 from expanders.expansion.dispatch import expansion_of, report
+from expanders.expansion.op import Op
 from expanders.render.ops import describe
 from expanders.support import log
 from expanders.support.errors import Declined, InvalidRequest, brief, status_of
@@ -64,7 +64,7 @@ def request(
     streams.write(output, streams.json_bytes(document, pretty))
 
 
-def _attrs(cell: Cell, assignments: Sequence[str]) -> "dict[str, Any]":
+def _attrs(cell: Op, assignments: Sequence[str]) -> "dict[str, Any]":
     names = {attr["name"].lower(): attr["name"] for attr in describe(cell)["attrs"]}
     attrs = {}
     for assignment in assignments:

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from expanders.ir import primitives as p
-from expanders.ir import shapes
-from expanders.ir.contracting import Reduction
-from expanders.ir.foreign import FOREIGN
+from expanders import primitives as p
+from expanders.expansion.fused import op_of
+from expanders.ir import dtypes, shapes
 from expanders.ir.graph import reachable
 from expanders.ir.node import Node
 from expanders.ir.primitive import Undeclared
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.signature import group_dtypes, match_operands
-from expanders.ir.trace import Trace
+from expanders.primitives.reduction import Reduction
 from expanders.support.errors import ExpanderError
+from expanders.targets.akg import AKG
+from expanders.targets.target import Target
 from expanders.wire.document import Json, flatten
 from expanders.wire.graph import CompositeGraph
 
@@ -30,7 +31,7 @@ _TAGS: dict[Any, tuple[type, ...]] = {
 
 
 def violations(
-    document: Json, graph: CompositeGraph, zero_factor_is_asked_for: bool = False
+    document: Json, graph: CompositeGraph, zero_factor_is_asked_for: bool = False, target: Target = AKG
 ) -> Iterator[str]:
     """`graph` is the loaded `document`."""
     if "process" not in document:
@@ -41,13 +42,20 @@ def violations(
     live, names = reachable(graph.nodes, graph.outputs), {node.name for node in graph.inputs}
     for index, (op, node) in enumerate(zip(document["op_desc"], graph.nodes)):
         path = f"$.op_desc[{index}]"
-        yield from _uses(path, [*op["output_desc"], *flatten(op["input_desc"])], (node, *node.operands))
+        yield from _uses(
+            path, [*op["output_desc"], *flatten(op["input_desc"])], (*node.results, *node.operands)
+        )
         if node not in live:
             yield f"{path}: every op must reach an output, and {node.op} does not"
-        if node.name in names:
-            yield f"{path}: a tensor must be defined once, and {node.name} is not"
-        names.add(node.name)
-        for rule in (*_primitive(op, node), *_types(node), *_operands(node, zero_factor_is_asked_for)):
+        for result in node.results:
+            if result.name in names:
+                yield f"{path}: a tensor must be defined once, and {result.name} is not"
+            names.add(result.name)
+        for rule in (
+            *_primitive(op, node, target),
+            *_types(node),
+            *_operands(node, zero_factor_is_asked_for),
+        ):
             yield f"{path}: {rule}"
     yield from _uses("$.output_desc", document["output_desc"], graph.outputs)
     if any(node.primitive is None for node in graph.outputs):
@@ -65,14 +73,13 @@ def _uses(path: str, descriptions: list[Json], nodes: Any) -> Iterator[str]:
             yield f"{path}: {node.name} is {node.dtype}{list(node.shape)}, but is declared {dtype}{shape}"
 
 
-def _primitive(op: Json, node: Node) -> Iterator[str]:
-    from_plugin = vm_impl_registry.get_override(node.op) is not None
-    if (
-        node.op in FOREIGN
-        or op["name"] != node.op
-        or (isinstance(node.primitive, Undeclared) and not from_plugin)
-    ):
-        yield f"{op['name']} is not a primitive that a reply may use"
+def _primitive(op: Json, node: Node, target: Target) -> Iterator[str]:
+    is_known = (
+        not isinstance(node.primitive, Undeclared) or vm_impl_registry.get_override(node.op) is not None
+    )
+    is_taken = node.op in target.primitives if op_of(node) or not is_known else target.has(node.primitive)
+    if not is_taken or op["name"] != node.op:
+        yield f"{op['name']} is not a primitive that a reply may use, for target {target.name}"
     attrs = op.get("attr") or ()
     for attr in attrs:
         tag, value = attr.get("data_type"), attr.get("value")
@@ -104,7 +111,7 @@ def _types(node: Node) -> Iterator[str]:
 def _operands(node: Node, zero_factor_is_asked_for: bool) -> Iterator[str]:
     for operand in node.operands:
         if operand.is_constant:
-            is_number = type(operand.value) in (int, float) and Trace.holds(operand.value, operand.dtype)
+            is_number = type(operand.value) in (int, float) and dtypes.holds(operand.dtype, operand.value)
             if not is_number or operand.shape != (1,):
                 yield f"constant {operand.name} must be one finite number of shape [1], and not bool"
         elif node.primitive is p.Select and not shapes.needs_no_broadcast(operand.shape, node.shape):

@@ -8,7 +8,7 @@ from expanders.checks import rules
 from expanders.checks.comparison import interface_differences
 from expanders.checks.verdict import Verdict
 from expanders.expansion.dispatch import Expansion
-from expanders.support.errors import InvalidGraph
+from expanders.support.errors import Declined, InvalidGraph
 from expanders.vm import memory
 from expanders.vm.verification import Measurement, measure
 from expanders.wire.loading import load
@@ -25,6 +25,8 @@ def verify(
 ) -> Verdict:
     """Judges the graph in `document`, or else the expansion's own, as it is on the wire."""
     call, ours = expansion
+    if call is None:
+        raise Declined("a composite graph cannot be verified")
     document = ours.dump() if document is None else document
     graph = load(document)
     mismatches = [

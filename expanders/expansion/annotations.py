@@ -3,19 +3,21 @@
 A bare `Tensor` is a float tensor. Attrs may also be annotated `bool`, `int`, `float` or `str`.
 """
 
-from typing import Annotated, Any, Callable, NamedTuple, Optional, Union
+from typing import Annotated, Any, Callable, Optional, Union
 
-from expanders.ir import conversions, dtypes, formats
+from expanders.ir import conversions, dtypes, formats, sizes
 from expanders.ir.tensor import Tensor
+from expanders.support.errors import InvalidRequest, brief
 from expanders.wire.request import Request, is_cpu
 
 
-class InputKind(NamedTuple):
-    description: str
-    dtypes: "frozenset[str]"
+class InputAnnotation:
+    def __init__(self, description: str, dtypes: "frozenset[str]") -> None:
+        self.description = description
+        self.dtypes = dtypes
 
 
-class AttrKind:
+class AttrAnnotation:
     """`convert` gives the value that the op sees, or raises TypeError or ValueError."""
 
     def __init__(
@@ -34,12 +36,32 @@ class AttrKind:
         self.envelope_only = envelope_only
 
 
-class DerivedKind(NamedTuple):
-    """A parameter that is not an attr of its own name, but follows from the request."""
+class Derived:
+    """A parameter that is not an attr of its own name, but follows from the request.
 
-    derive: Callable[[Request], Any]
-    # The string attrs that it reads.
-    attrs: "tuple[str, ...]" = ()
+    `attrs` are the format attrs that it reads, and `subject` is the part of the request that it stands for.
+    """
+
+    def __init__(
+        self, derive: Callable[[Request], Any], attrs: "tuple[str, ...]" = (), subject: object = None
+    ) -> None:
+        self.derive = derive
+        self.attrs = attrs
+        self.subject = subject
+
+
+class FlatDefault:
+    """After an attr's annotation: its default in the flat form, which later MindSpore releases send."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class Alias:
+    """After an attr's annotation: another name for it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
 
 
 def any_case(words: "tuple[str, ...]") -> "dict[str, Any]":
@@ -50,17 +72,17 @@ def any_case(words: "tuple[str, ...]") -> "dict[str, Any]":
 
 def _restricted(
     description: str, schema: "dict[str, Any]", convert: Callable[[Any], Any], holds: Callable[[Any], bool]
-) -> AttrKind:
+) -> AttrAnnotation:
     def checked(value: Any) -> Any:
         value = convert(value)
         if not holds(value):
             raise ValueError
         return value
 
-    return AttrKind(description, schema, checked)
+    return AttrAnnotation(description, schema, checked)
 
 
-def _number(description: str, holds: Callable[[float], bool], **bounds: Any) -> AttrKind:
+def _number(description: str, holds: Callable[[float], bool], **bounds: Any) -> AttrAnnotation:
     return _restricted(description, {"type": "number", **bounds}, conversions.number, holds)
 
 
@@ -68,16 +90,16 @@ def _integers_schema(**bounds: int) -> "dict[str, Any]":
     return {"type": ["integer", "array"], **bounds, "items": {"type": "integer", **bounds}}
 
 
-def _integers_from(lowest: int) -> AttrKind:
+def _integers_from(lowest: int) -> AttrAnnotation:
     return _restricted(
         f"a list of integers, each at least {lowest}",
         _integers_schema(minimum=lowest),
         conversions.integers,
-        lambda values: min(values, default=lowest) >= lowest,
+        lambda values: not any(sizes.surely_less(each, lowest) for each in values),
     )
 
 
-def choice(codes: "dict[str, int]") -> AttrKind:
+def choice(codes: "dict[str, int]") -> AttrAnnotation:
     """One of these words, or the code that later MindSpore releases send for it."""
     words: dict[object, str] = {
         **{code: word for word, code in codes.items()},
@@ -91,35 +113,51 @@ def choice(codes: "dict[str, int]") -> AttrKind:
         return words[key]
 
     description = "one of " + ", ".join(f"{word} ({code})" for word, code in codes.items())
-    return AttrKind(description, {"anyOf": [any_case(tuple(codes)), {"enum": [*codes.values()]}]}, convert)
+    return AttrAnnotation(
+        description, {"anyOf": [any_case(tuple(codes)), {"enum": [*codes.values()]}]}, convert
+    )
+
+
+_FORMAT_ATTRS = ("format", "data_format")
 
 
 def _channels_last(request: Request) -> bool:
-    stated = (request.attrs.get("format"), request.attrs.get("data_format"), request.inputs[0].format)
-    return any(isinstance(name, str) and formats.canonical(name) in formats.CHANNELS_LAST for name in stated)
+    stated = [
+        _format(name, request.attrs[name]) for name in _FORMAT_ATTRS if request.attrs.get(name) is not None
+    ]
+    return not formats.CHANNELS_LAST.isdisjoint([*stated, *[each.format for each in request.inputs[:1]]])
 
 
-FLOAT_INPUT = InputKind("float", dtypes.FLOATS)
-PLAIN_ATTRS: "dict[Any, AttrKind]" = {
-    bool: AttrKind("true or false", {"type": "boolean"}, conversions.boolean),
-    int: AttrKind("an integer", {"type": "integer"}, conversions.integer),
-    float: AttrKind("a number", {"type": "number"}, conversions.number),
-    str: AttrKind("a string", {"type": "string"}, conversions.text),
-    tuple: AttrKind("a list of integers", _integers_schema(), conversions.integers),
+def _format(attr: str, value: Any) -> str:
+    if isinstance(value, str) and formats.is_familiar(value):
+        return formats.canonical(value)
+    if type(value) in (int, float) and value in formats.CODES:
+        return formats.CODES[value]
+    codes = ", ".join(f"{name} ({code})" for code, name in formats.CODES.items())
+    raise InvalidRequest(f"{attr} must be a format, such as {codes}, got {brief(value)}", ("attr", attr))
+
+
+FLOAT_INPUT = InputAnnotation("float", dtypes.FLOATS)
+PLAIN_ATTRS: "dict[Any, AttrAnnotation]" = {
+    bool: AttrAnnotation("true or false", {"type": "boolean"}, conversions.boolean),
+    int: AttrAnnotation("an integer", {"type": "integer"}, conversions.integer),
+    float: AttrAnnotation("a number", {"type": "number"}, conversions.number),
+    str: AttrAnnotation("a string", {"type": "string"}, conversions.text),
+    tuple: AttrAnnotation("a list of integers", _integers_schema(), conversions.integers),
 }
 _Ints = tuple[int, ...]
 
-Numeric = Annotated[Tensor, InputKind("float or integer", dtypes.REALS)]
-NumericOrBool = Annotated[Tensor, InputKind("float, integer or bool", dtypes.REALS | dtypes.BOOLS)]
-Integral = Annotated[Tensor, InputKind("integer", dtypes.INTEGERS)]
-Logical = Annotated[Tensor, InputKind("bool", dtypes.BOOLS)]
-Complex = Annotated[Tensor, InputKind("complex", dtypes.COMPLEXES)]
-ComplexOrFloat = Annotated[Tensor, InputKind("complex or float", dtypes.INEXACT)]
-AnyTensor = Annotated[Tensor, InputKind("any", dtypes.ALL)]
+Numeric = Annotated[Tensor, InputAnnotation("float or integer", dtypes.REALS)]
+NumericOrBool = Annotated[Tensor, InputAnnotation("float, integer or bool", dtypes.REALS | dtypes.BOOLS)]
+Integral = Annotated[Tensor, InputAnnotation("integer", dtypes.INTEGERS)]
+Logical = Annotated[Tensor, InputAnnotation("bool", dtypes.BOOLS)]
+Complex = Annotated[Tensor, InputAnnotation("complex", dtypes.COMPLEXES)]
+ComplexOrFloat = Annotated[Tensor, InputAnnotation("complex or float", dtypes.INEXACT)]
+AnyTensor = Annotated[Tensor, InputAnnotation("any", dtypes.ALL)]
 
 Axis = Annotated[
     int,
-    AttrKind(
+    AttrAnnotation(
         "one axis",
         {**_integers_schema(), "minItems": 1, "maxItems": 1},
         conversions.one_integer,
@@ -129,7 +167,7 @@ Axis = Annotated[
 # The op sees an empty list as None: every axis.
 Axes = Annotated[
     Union[int, _Ints, None],
-    AttrKind(
+    AttrAnnotation(
         "an axis or a list of axes",
         _integers_schema(),
         lambda v: conversions.integers(v) or None,
@@ -137,14 +175,23 @@ Axes = Annotated[
     ),
 ]
 NewAxes = Annotated[
-    _Ints, AttrKind("an axis or a list of axes", _integers_schema(), conversions.integers, holds_axes=True)
+    _Ints,
+    AttrAnnotation("an axis or a list of axes", _integers_schema(), conversions.integers, holds_axes=True),
 ]
 Ints = Annotated[_Ints, PLAIN_ATTRS[tuple]]
 Sizes = Annotated[_Ints, _integers_from(0)]
 Steps = Annotated[_Ints, _integers_from(1)]
 Count = Annotated[
     int,
-    _restricted("an integer, at least 0", {"type": "integer", "minimum": 0}, conversions.integer, (0).__le__),
+    _restricted(
+        "an integer, at least 0", {"type": "integer", "minimum": 0}, conversions.integer, lambda v: v >= 0
+    ),
+]
+Positive = Annotated[
+    int,
+    _restricted(
+        "an integer, at least 1", {"type": "integer", "minimum": 1}, conversions.integer, lambda v: v >= 1
+    ),
 ]
 NonNegative = Annotated[float, _number("a number, at least 0", lambda v: v >= 0, minimum=0)]
 NonZero = Annotated[float, _number("a number other than 0", lambda v: v != 0, **{"not": {"const": 0}})]
@@ -152,14 +199,27 @@ Fraction = Annotated[float, _number("a number in [0, 1]", lambda v: 0 <= v <= 1,
 Probability = Annotated[
     float, _number("a number in (0, 1]", lambda v: 0 < v <= 1, exclusiveMinimum=0, maximum=1)
 ]
-DType = Annotated[str, AttrKind("a dtype", any_case(tuple(dtypes.ABBREVIATION)), conversions.dtype_name)]
+DType = Annotated[
+    str, AttrAnnotation("a dtype", any_case(tuple(dtypes.ABBREVIATION)), conversions.dtype_name)
+]
 # Turns an output off, which only the envelope form can do: a flat request expects them all.
 OutputSwitch = Annotated[
-    bool, AttrKind("true or false", {"type": "boolean"}, conversions.boolean, envelope_only=True)
+    bool, AttrAnnotation("true or false", {"type": "boolean"}, conversions.boolean, envelope_only=True)
 ]
 
-ChannelsLast = Annotated[bool, DerivedKind(_channels_last, ("format", "data_format"))]
-OnCpu = Annotated[bool, DerivedKind(lambda request: is_cpu(request.process))]
+ChannelsLast = Annotated[bool, Derived(_channels_last, _FORMAT_ATTRS)]
+OnCpu = Annotated[bool, Derived(lambda request: is_cpu(request.process))]
 OutputShape = Annotated[
-    Optional[_Ints], DerivedKind(lambda request: request.outputs[0].shape if request.outputs else None)
+    Optional[_Ints],
+    Derived(
+        lambda request: request.outputs[0].shape if request.outputs else None, (), ("output_desc", 0, "shape")
+    ),
+]
+OutputDType = Annotated[
+    Optional[str],
+    Derived(
+        lambda request: request.outputs[0].dtype if request.outputs else None,
+        (),
+        ("output_desc", 0, "data_type"),
+    ),
 ]

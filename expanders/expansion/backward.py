@@ -1,57 +1,82 @@
-"""The backward graph of an op. It is a cell like any other, so it gets the same precision and layout."""
+"""The backward graph of an op. It is an op like any other, so it gets the same precision and layout."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from expanders.expansion.call import Call
-from expanders.expansion.cell import Cell
+from expanders.expansion.op import Op, formula_of
 from expanders.expansion.pipeline import as_results, expand_call
 from expanders.ir import dtypes
 from expanders.ir.graph import Graph
-from expanders.ir.node import TensorType
-from expanders.ir.primitives import Write
+from expanders.ir.node import Node
 from expanders.ir.tensor import Tensor
 from expanders.passes.gradient import backpropagate
-from expanders.support.errors import Declined, ExpanderError
+from expanders.support.errors import Declined, ExpanderError, InvalidSetting, cut
 
 
-class _Backward(Cell):
-    def __init__(self, forward: Call, float_outputs: list[int]) -> None:
+class _Backward(Op):
+    def __init__(self, forward: Call, of: Sequence[int], wrt: Sequence[int]) -> None:
         super().__init__(f"the gradient of {forward.cell.name}")
-        self.forward = forward
-        self.float_outputs = float_outputs
+        self.forward, self.of, self.wrt = forward, of, wrt
 
     def construct(self, *tensors: Tensor, **attrs: Any) -> list[Tensor]:
-        count = len(self.forward.inputs)
+        cell, count = self.forward.cell, len(self.forward.inputs)
         inputs, seeds = tensors[:count], tensors[count:]
-        results = as_results(self.forward.cell, self.forward.cell.construct(*inputs, **attrs))
-        floats = [tensor.source for tensor in inputs if tensor.dtype in dtypes.FLOATS]
-        return backpropagate([results[position] for position in self.float_outputs], seeds, floats)
+        results = as_results(cell, formula_of(cell)(*inputs, **attrs))
+        return backpropagate([results[at] for at in self.of], seeds, [inputs[at].source for at in self.wrt])
 
 
-def lower_backward(call: Call) -> Graph:
-    """Inputs: the op's, then a gradient for each float output. Outputs: one for each float input."""
-    forward, name = expand_call(call), call.cell.name
-    if any(isinstance(node.primitive, Write) for node in forward.nodes):
-        raise Declined(f"{name} writes its inputs, so it has no gradient")
-    float_inputs = [tensor for tensor in call.inputs if tensor.dtype in dtypes.FLOATS]
-    seeds = {
-        position: TensorType(node.shape, node.dtype, node.format)
-        for position, node in enumerate(forward.outputs)
-        if node.dtype in dtypes.FLOATS
-    }
-    if not (float_inputs and seeds):
-        raise Declined(
-            f"{name} has no float {'output' if float_inputs else 'input'} here, so it has no gradient"
-        )
-    inputs = [*call.inputs, *seeds.values()]
+def backward_of_call(call: Call, of: Sequence[str] | None, wrt: Sequence[str] | None) -> Graph:
+    """Inputs: the op's, then a gradient for each output in `of`. Outputs: one for each input in `wrt`."""
+    forward, signature = expand_call(call), call.cell.signature
+    require_no_writes(forward, call.cell.name)
+    output_names = [signature.output_name(at, len(forward.outputs)) for at in range(len(forward.outputs))]
+    if len(forward.outputs) != len(signature.outputs):
+        output_names = [f"{signature.outputs[0].name}{at + 1}" for at in range(len(forward.outputs))]
+    declared = [signature.input_at(at) for at in range(len(call.inputs))]
+    input_names = [f"{each.name}{at + 1}" if each.variadic else each.name for at, each in enumerate(declared)]
+    wrt_positions = chosen(call.cell.name, "input", input_names, forward.inputs, wrt)
+    return differentiate(
+        call, forward, chosen(call.cell.name, "output", output_names, forward.outputs, of), wrt_positions
+    )
+
+
+def differentiate(call: Call, forward: Graph, of: Sequence[int], wrt: Sequence[int]) -> Graph:
+    """`forward` is the call's own graph; `of` and `wrt` are positions among its outputs and its inputs."""
+    # With the forward graph's shapes, in which the unknown sizes have their names.
+    inputs = [given._replace(shape=node.shape) for given, node in zip(call.inputs, forward.inputs)]
+    seeds, gradients = [forward.output_types[at] for at in of], [inputs[at] for at in wrt]
     try:
         return expand_call(
-            Call(_Backward(call, list(seeds)), inputs, call.attrs, float_inputs, call.precision)
+            call._replace(cell=_Backward(call, of, wrt), inputs=inputs + seeds, outputs=gradients)
         )
     except ExpanderError as error:
-        # The request has no entry for a gradient that this graph adds to the inputs.
-        if error.subject and error.subject[0] == "input_desc" and error.subject[1] >= len(call.inputs):
-            error.subject = None
+        # The request has no entry for what this graph adds to the inputs, nor for its outputs.
+        if isinstance(error.subject, tuple) and error.subject[0] != "attr":
+            is_own = error.subject[0] == "input_desc" and error.subject[1:2] < (len(inputs),)
+            error.subject = error.subject if is_own else None
         raise
+
+
+def require_no_writes(graph: Graph, owner: str) -> None:
+    if graph.writes or any(node.primitive.has_effect for node in graph.nodes):
+        raise Declined(f"{owner} writes its inputs, so it has no gradient")
+
+
+def chosen(
+    owner: str, side: str, names: Sequence[str], tensors: Sequence[Node], wanted: Sequence[str] | None
+) -> list[int]:
+    """The positions of the tensors that are wanted by name, or else of all that are floats."""
+    floats = [at for at, tensor in enumerate(tensors) if tensor.dtype in dtypes.FLOATS]
+    if not floats:
+        raise Declined(f"{owner} has no float {side} here, so it has no gradient")
+    if not wanted:
+        return floats
+    positions = {names[at]: at for at in reversed(floats)}
+    for name in wanted:
+        if name not in positions:
+            listed = cut(", ".join(names[at] for at in floats))
+            raise InvalidSetting(f"{owner} has no float {side} {cut(name)!r}; it has {listed}")
+    return [positions[name] for name in dict.fromkeys(wanted)]

@@ -1,145 +1,164 @@
-"""Replies for requests that differ only in their sizes.
+"""The reply cache, for requests that differ only in their sizes.
 
-The second time that a kind of request comes, its op is traced over symbolic sizes. That gives the reply's
-text with holes, and a tape of what the trace computed from the sizes and asked about them. A later request
-of the kind replays the tape and fills the holes; if any answer on the tape changes, it is traced afresh.
+The second time that such a request comes, it is expanded with a name for each size. That gives the reply's
+text with holes, which later requests fill in. An op that asks what names cannot answer is never cached.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from itertools import chain, count
+from math import prod
 from operator import itemgetter
-from typing import Any, Callable, NamedTuple
+from typing import Any
 
 import orjson
 
 from expanders.expansion import catalogue
-from expanders.expansion.cell import Cell
-from expanders.ir.graph import reachable
+from expanders.expansion.op import Op
+from expanders.expansion.options import Options
+from expanders.expansion.requests import expand_request
+from expanders.ir import shapes, sizes
+from expanders.ir.formats import BLOCK, FRACTAL_NZ
 from expanders.ir.node import TensorType
 from expanders.ir.primitive import Primitive
-from expanders.ir.shapes import Shape
-from expanders.ir.symbolic import Size, Tape, replay
-from expanders.wire.graph import CompositeGraph
+from expanders.ir.shapes import MAX_ELEMENTS, UNKNOWN, Shape
+from expanders.support.errors import ExpanderError
 from expanders.wire.request import Request
 
-MAX_KINDS = 4096
+MAX_ENTRIES = 4096
 _MAX_TENSORS = 32
 _MAX_KEY_BYTES = 2048
 _MAX_REPLY_BYTES = 2**15
 
-# Sizes that change what an op does. They are part of a request's kind, and never symbolic.
+# Sizes that change what an op does. They are part of the key, and never get a name.
 _SPECIAL_SIZES = (1, 0, -1, -2)
-
-# A hole is first written as this number plus its slot. A float holds it exactly, and no real size is near it.
-_HOLE = 8_765_432_109_800_000
-_HOLES = re.compile(rb"87654321098(\d{5})")
-
-Expand = Callable[[Cell, Request, "str | None"], CompositeGraph]
+_SPECIAL_SIZES_IN_BLOCKS = (*_SPECIAL_SIZES, BLOCK)
+# Around a hole's number. JSON text never holds it.
+_MARK = "\0"
 
 
 class _Template:
-    def __init__(self, text: bytes, tape: Tape) -> None:
-        self.steps = list(tape.steps.values())
-        self.later_slots = tape.values[tape.given :]
-        pieces = _HOLES.split(text)
-        holes = pieces[1::2]
-        # With an empty text in front, `in_order` gives a tuple even where there is no hole.
-        self.texts = [b"", *pieces[::2]]
-        distinct = list(dict.fromkeys(holes))
-        self.slots = list(map(int, distinct))
-        places = dict(zip(distinct, count(len(self.texts))))
-        texts_and_holes = zip(map(places.__getitem__, holes), count(2))
-        self.in_order = itemgetter(0, 1, *chain.from_iterable(texts_and_holes))
+    """A request's sizes come as one tuple, and each is named by the first place where it stands there."""
 
-    def fill(self, sizes: Sequence[int]) -> bytes | None:
-        values = [*sizes, *self.later_slots]
-        if not replay(self.steps, values):
+    def __init__(self, cell: Op, request: Request, options: Options, given: Shape) -> None:
+        special = _special_sizes([each.format for each in (*request.inputs, *(request.outputs or ()))])
+        names = {
+            size: sizes.placeholder(str(given.index(size)))
+            for tensor in request.inputs
+            for size in tensor.shape
+            if size not in special
+        }
+
+        def with_names(tensors: Sequence[TensorType]) -> list[TensorType]:
+            return [
+                each._replace(shape=tuple(names.get(n, n if n in special else UNKNOWN) for n in each.shape))
+                for each in tensors
+            ]
+
+        named = request._replace(inputs=with_names(request.inputs), outputs=with_names(request.outputs or ()))
+        _, graph = expand_request(cell, named._replace(outputs=named.outputs or None), options)
+
+        # A size that only `output_desc` has was left open, so each request's must be checked.
+        stated = [size for tensor in request.outputs or () for size in shapes.stored(tensor.shape)]
+        found = [size for output in graph.outputs for size in shapes.stored(output.shape)]
+        self._checks = [
+            (given.index(number), size)
+            for number, size in zip(stated, found)
+            if number not in names and number not in special
+        ]
+        counts = [prod(node.shape) for node in graph.nodes]
+        self._largest = max(2**bits for bits in range(54) if _within_limit(counts, 2**bits) or not bits)
+
+        holes: dict[str, tuple[int, Any]] = {}
+
+        def spell(size: sizes.Size) -> str:
+            if not sizes.is_known(size):
+                return "-1"
+            return f"{_MARK}{holes.setdefault(str(size), (len(holes), size))[0]}{_MARK}"
+
+        pieces = graph.written(spell).encode().split(_MARK.encode())
+        self._holes: list[Any] = [int(size.name) if size.name else size for _, size in holes.values()]
+        # With an empty text in front, `_in_order` gives a tuple even where there is no hole.
+        self._texts = [b"", *pieces[::2]]
+        places = (len(self._texts) + int(hole) for hole in pieces[1::2])
+        self._in_order = itemgetter(0, 1, *chain.from_iterable(zip(places, count(2))))
+
+    def fill(self, given: Shape) -> bytes | None:
+        def value_of(name: str) -> int:
+            return given[int(name)]
+
+        if max(given) > self._largest:
             return None
-        return b"".join(self.in_order(self.texts + [b"%d" % values[slot] for slot in self.slots]))
+        for place, size in self._checks:
+            if sizes.evaluate(size, value_of) != given[place]:
+                return None
+        numbers = [
+            b"%d" % (given[hole] if type(hole) is int else hole.evaluate(value_of)) for hole in self._holes
+        ]
+        return b"".join(self._in_order(self._texts + numbers))
 
 
-class _FirstReply(NamedTuple):
-    """What a kind's template must reproduce before it is trusted."""
-
-    sizes: Shape
-    text: bytes
+def _special_sizes(formats: Sequence[str]) -> Shape:
+    return _SPECIAL_SIZES_IN_BLOCKS if FRACTAL_NZ in formats else _SPECIAL_SIZES
 
 
-# None marks a kind that cannot have a template.
-_kinds: dict[tuple[Any, ...], _Template | _FirstReply | None] = {}
+def _within_limit(counts: Sequence[Any], largest: int) -> bool:
+    known = [each for each in counts if sizes.is_known(each)]
+    return (
+        len(known) == len(counts)
+        and max(sizes.evaluate(n, lambda name: largest) for n in known) <= MAX_ELEMENTS
+    )
 
 
-def reply(cell: Cell, request: Request, precision: str | None, expand: Expand) -> bytes:
-    """What `expand(cell, request, precision).to_json()` gives, to the byte, in UTF-8."""
-    _, process, flat, inputs, outputs, attrs = request
+# A template; or the first request's sizes and reply, which a template must reproduce; or None, for neither.
+_entries: dict[tuple[Any, ...], _Template | tuple[Shape, bytes] | None] = {}
+
+
+def reply(cell: Op, request: Request, options: Options) -> bytes:
+    """What `expand_request` gives, to the byte, in UTF-8."""
+    _, process, flat, inputs, outputs, attrs, constants = request
     tensors = inputs + outputs if outputs else inputs
     try:
-        settings = orjson.dumps((process, flat, attrs, len(inputs), precision or cell.forced_dtype))
+        settings = orjson.dumps((process, flat, attrs, constants, len(inputs), cell.forced_dtype))
     except orjson.JSONEncodeError:
         settings = b""
     if not (0 < len(tensors) <= _MAX_TENSORS and 0 < len(settings) <= _MAX_KEY_BYTES) or cell.attrs:
-        return expand(cell, request, precision).to_json().encode()
-    shapes, dtypes, formats, padded = zip(*tensors)
-    sizes: Shape = sum(shapes, _SPECIAL_SIZES)
-    # Each size as the first place where it stands, which says which sizes are equal.
-    kind = (
+        return _expanded(cell, request, options)
+    all_shapes, *types = zip(*tensors)
+    given: Shape = sum(all_shapes, _special_sizes(types[1]))
+    key = (
         cell,
+        options,
         Primitive.revision,
         settings,
-        dtypes,
-        formats,
-        padded,
-        *map(len, shapes),
-        *map(sizes.index, sizes),
+        *types,
+        *map(len, all_shapes),
+        *map(given.index, given),
     )
-    known = _kinds.get(kind)
-    if isinstance(known, _FirstReply):
-        template = _trace(cell, request, precision, expand, sizes)
-        known = _kinds[kind] = template if template and template.fill(known.sizes) == known.text else None
-    if known and (filled := known.fill(sizes)):
+    entry = _entries.get(key)
+    if type(entry) is tuple:
+        entry = _entries[key] = _trusted_template(cell, request, options, given, *entry)
+    if isinstance(entry, _Template) and (filled := entry.fill(given)):
         return filled
-    text = expand(cell, request, precision).to_json().encode()
+    text = _expanded(cell, request, options)
     # Only built-in ops: nothing says that a plugin's gives the same graph twice.
-    if kind not in _kinds and catalogue.is_builtin(cell) and len(text) <= _MAX_REPLY_BYTES:
-        if len(_kinds) >= MAX_KINDS:
-            _kinds.clear()
-        _kinds[kind] = None if _HOLES.search(text) else _FirstReply(sizes, text)
+    if key not in _entries and catalogue.is_builtin(cell) and len(text) <= _MAX_REPLY_BYTES:
+        if len(_entries) >= MAX_ENTRIES:
+            _entries.clear()
+        _entries[key] = given, text
     return text
 
 
-def _trace(
-    cell: Cell, request: Request, precision: str | None, expand: Expand, sizes: Shape
+def _expanded(cell: Op, request: Request, options: Options) -> bytes:
+    return expand_request(cell, request, options)[1].to_json().encode()
+
+
+def _trusted_template(
+    cell: Op, request: Request, options: Options, given: Shape, first_given: Shape, first_reply: bytes
 ) -> _Template | None:
-    tape = Tape(sizes)
-
-    symbols: dict[int, Any] = {
-        size: Size(tape, sizes.index(size)) for size in sizes if size not in _SPECIAL_SIZES
-    }
-
-    def symbolic(tensors: Sequence[TensorType]) -> list[TensorType]:
-        return [TensorType(tuple(map(symbols.get, each.shape, each.shape)), *each[1:]) for each in tensors]
-
-    request = request._replace(
-        inputs=symbolic(request.inputs), outputs=symbolic(request.outputs or ()) or None
-    )
     try:
-        graph = expand(cell, request, precision)
-    except Exception:
-        # A use of a size that the tape cannot follow, or a fault that the plain trace will now report.
+        template = _Template(cell, request, options, given)
+    except (sizes.Inconclusive, ExpanderError):
         return None
-    for node in reachable(graph.nodes, [*graph.inputs, *graph.outputs]):
-        node.shape = _with_holes(node.shape)
-        if node.attrs:
-            node.attrs = {
-                name: _with_holes(each) if type(each) is tuple else each for name, each in node.attrs.items()
-            }
-        if type(node.value) is Size:
-            node.value = float(_HOLE + node.value.slot)
-    return _Template(graph.to_json().encode(), tape)
-
-
-def _with_holes(sizes: tuple[Any, ...]) -> Shape:
-    return tuple([_HOLE + size.slot if type(size) is Size else size for size in sizes])
+    return template if template.fill(first_given) == first_reply else None

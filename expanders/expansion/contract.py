@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from expanders.expansion.call import Call
 from expanders.ir import dtypes, shapes
+from expanders.ir.builder import current
 from expanders.ir.node import TensorType
 from expanders.ir.tensor import Tensor
-from expanders.ir.trace import Trace
 from expanders.support.errors import InvalidRequest
 
 
@@ -16,9 +16,7 @@ class ShapeMismatch(InvalidRequest):
     """`output_desc` gives an output another shape than the op does."""
 
 
-def result_dtypes(
-    call: Call, trace: Trace, results: Sequence[Tensor], pinned: Sequence[str | None]
-) -> list[str]:
+def result_dtypes(call: Call, results: Sequence[Tensor], pinned: Sequence[str | None]) -> list[str]:
     """Each result's dtype by the op's declaration, in the precision that `output_desc` asks for."""
     contract = call.outputs
     if contract and len(contract) != len(results):
@@ -28,6 +26,7 @@ def result_dtypes(
     chosen = []
     for position, result in enumerate(results):
         declared = pinned[position] if pinned and position < len(pinned) else None
+        declared = declared or current().declared_dtypes.get(result)
         if contract:
             dtype, kind = contract[position].dtype, dtypes.KIND[declared or result.dtype]
             if dtypes.KIND[dtype] != kind:
@@ -36,16 +35,16 @@ def result_dtypes(
                     f"{name} must be of {kind} type, got {dtype}", ("output_desc", position, "data_type")
                 )
         else:
-            dtype = declared or _usual_dtype(result, trace, call.inputs)
+            dtype = declared or _usual_dtype(result, call.inputs)
         chosen.append(dtype)
     return chosen
 
 
-def _usual_dtype(result: Tensor, trace: Trace, inputs: Sequence[TensorType]) -> str:
+def _usual_dtype(result: Tensor, inputs: Sequence[TensorType]) -> str:
     """That of the input that the result is written to, or else of the first input of its kind."""
-    for target, value in trace.writes.items():
+    for target, value in current().writes.items():
         if value is result:
-            return target.dtype
+            return str(target.dtype)
     if result.dtype in dtypes.FLOATS:
         for tensor in inputs:
             if tensor.dtype in dtypes.INEXACT:
@@ -60,7 +59,7 @@ def checked_formats(call: Call, results: Sequence[Tensor], contract: Sequence[Te
     """The formats to echo, once the shapes are known to be as stated."""
     formats: list[str] = []
     for result, (shape, _, format, _) in zip(results, contract):
-        if result.shape != shape and not shapes.compatible(result.shape, shape):
+        if not shapes.compatible(result.shape, shape):
             name = call.cell.signature.output_name(len(formats), len(results))
             raise ShapeMismatch(
                 f"{name} must have shape {list(shapes.stored(result.shape))}, got {list(shape)}",

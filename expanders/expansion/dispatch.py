@@ -1,43 +1,57 @@
-"""Request -> expand_<op> -> graph, and what is logged when that fails."""
+"""A document -> expand_<op>, or each of its nodes' -> a graph; and what is logged when that fails."""
 
 from __future__ import annotations
 
-from typing import Any, Callable, NamedTuple
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 from expanders.expansion import cache, catalogue
-from expanders.expansion.backward import lower_backward
-from expanders.expansion.call import Call, bind
-from expanders.expansion.cell import Cell, MixedPrecisionType
-from expanders.expansion.contract import ShapeMismatch
+from expanders.expansion.call import Call
+from expanders.expansion.op import MixedPrecisionType, Op
 from expanders.expansion.options import DEFAULTS, Options
-from expanders.expansion.pipeline import expand_call
-from expanders.ir.graph import Graph
+from expanders.expansion.requests import expand_request
 from expanders.support import log
 from expanders.support.errors import (
     Declined,
     ExpanderError,
     InvalidDocument,
+    InvalidSetting,
     MalformedJson,
     MissingField,
     UnknownOp,
     brief,
+    cut,
     explain,
 )
 from expanders.support.spelling import near_misses
 from expanders.wire import request as wire
-from expanders.wire.document import Json, parse, require_object
+from expanders.wire.document import Json, is_graph, parse, require_object
 from expanders.wire.graph import CompositeGraph
 from expanders.wire.request import Request
 
 
 class Expansion(NamedTuple):
-    call: Call
+    # None where the document is a composite graph.
+    call: Call | None
     graph: CompositeGraph
 
 
-def expand(request: Json, *, precision: MixedPrecisionType = MixedPrecisionType.NOTSET) -> CompositeGraph:
-    """The graph for a request of either form. Raises an ExpanderError where there is none."""
-    return expansion_of(request, Options(precision.value)).graph
+def expand(
+    request: Json | CompositeGraph,
+    *,
+    precision: MixedPrecisionType = MixedPrecisionType.NOTSET,
+    target: Any = None,
+) -> CompositeGraph:
+    """The graph for a request or a composite graph. Raises an ExpanderError where there is none.
+
+    `target` is a built-in target's name, the path of a target file, or such a file's JSON values.
+    """
+    options = DEFAULTS if precision is MixedPrecisionType.NOTSET else Options(precision.value)
+    if target is not None:
+        from expanders.expansion.targets import resolve
+
+        options = options._replace(target=resolve(target))
+    return expansion_of(request.dump() if isinstance(request, CompositeGraph) else request, options).graph
 
 
 def get_op_expander(json_str: str) -> str | None:
@@ -49,12 +63,12 @@ def get_op_expander(json_str: str) -> str | None:
         document = parse(json_str)
         return reply_to(document).decode()
     except Exception as error:
-        keeps_stock_kernel = isinstance(error, Declined) and wire.is_flat(document)
+        keeps_stock_kernel = isinstance(error, Declined) and wire.is_flat(document) and not is_graph(document)
         report(error, document, level=log.INFO if keeps_stock_kernel else log.ERROR)
         return "" if keeps_stock_kernel else None
 
 
-def expand_with(cell: Cell, expand_info: Json) -> CompositeGraph:
+def expand_with(cell: Op, expand_info: Json) -> CompositeGraph:
     """A cell's graph for kernel info of either form, which here may lack `name` and `process`."""
     info = require_object(expand_info, "expand_info")
     enveloped = "expand_info" in info
@@ -65,79 +79,81 @@ def expand_with(cell: Cell, expand_info: Json) -> CompositeGraph:
 
 
 def expansion_of(
-    document: Any, options: Options = DEFAULTS, source: str = "", cell: Cell | None = None
+    document: Any, options: Options = DEFAULTS, source: str = "", cell: Op | None = None
 ) -> Expansion:
-    """`source` names the request's file in warnings."""
+    """`source` names the document's file in warnings."""
     try:
-        return _expansion(
-            *_read(document, source, cell),
-            options.precision,
-            lower_backward if options.backward else expand_call,
-        )
+        if cell is None and is_graph(document):
+            return Expansion(None, _expand_graph(document, options, source))
+        return Expansion(*expand_request(*_read(document, source, cell), options))
     except ExpanderError as error:
-        _locate(error, document)
+        _locate(error, document, options)
         raise
 
 
 def reply_to(document: Any, options: Options = DEFAULTS, source: str = "") -> bytes:
     """The JSON of the graph that `expansion_of` gives, sooner where many requests are alike."""
+    if is_graph(document):
+        return expansion_of(document, options, source).graph.to_json().encode()
     try:
-        cell, request = _read(document, source)
-        if options.backward:
-            return expansion_of(document, options, source).graph.to_json().encode()
-        return cache.reply(cell, request, options.precision, _graph)
+        return cache.reply(*_read(document, source), options)
     except ExpanderError as error:
-        _locate(error, document)
+        _locate(error, document, options)
         raise
 
 
-def _read(document: Any, source: str, cell: Cell | None = None) -> tuple[Cell, Request]:
-    name = wire.kernel_info(document)["name"]
-    # A name that is not a string is left for the schema to refuse.
-    if cell is None and isinstance(name, str):
-        cell = catalogue.require(name)
-    request = wire.read(document)
-    assert cell is not None
-    if request.attrs and not cell.signature.attr_keys.issuperset(request.attrs):
-        for given, meant in near_misses(cell.signature.attr_keys, request.attrs):
-            log.write(
-                log.WARNING, _at(source, f"{cell.name} has no attr {brief(given)}; did you mean {meant}?")
+def _expand_graph(document: Json, options: Options, source: str) -> CompositeGraph:
+    from expanders.expansion.composite import expand_composite
+    from expanders.expansion.fused import op_of
+    from expanders.wire.loading import load
+
+    graph = load(document)
+    for index, node in enumerate(graph.nodes):
+        if node.notes and (cell := op_of(node)):
+            _warn_of_near_misses(
+                cell, {name.lower() for name in node.notes}, _at(source, f"$.op_desc[{index}]")
             )
+    return expand_composite(graph, options)
+
+
+def _read(document: Any, source: str, cell: Op | None = None) -> tuple[Op, Request]:
+    cell = cell or catalogue.require(_name_in(document))
+    request = wire.read(document)
+    if request.attrs:
+        _warn_of_near_misses(cell, request.attrs, source)
     return cell, request
 
 
-def _locate(error: ExpanderError, document: Any) -> None:
-    if not (error.path or isinstance(error, (MissingField, UnknownOp))):
-        error.path = wire.path_to(error.subject, document)
+def _name_in(document: Json) -> str:
+    name = wire.kernel_info(document)["name"]
+    return name if isinstance(name, str) else brief(name)
 
 
-def _graph(cell: Cell, request: Request, precision: str | None) -> CompositeGraph:
-    return _expansion(cell, request, precision, expand_call).graph
+def _warn_of_near_misses(cell: Op, given: Collection[str], place: str) -> None:
+    if not cell.signature.attr_keys.issuperset(given):
+        for name, meant in near_misses(cell.signature.attr_keys, given):
+            log.write(
+                log.WARNING, _at(place, f"{cell.name} has no attr {brief(name)}; did you mean {meant}?")
+            )
 
 
-def _expansion(
-    cell: Cell, request: Request, precision: str | None, build: Callable[[Call], Graph]
-) -> Expansion:
-    call = bind(cell, request, precision)
-    try:
-        dataflow = build(call)
-    except ShapeMismatch as mismatch:
-        call, dataflow = _with_true_scalars(call, request, build, mismatch)
-    return Expansion(call, CompositeGraph(dataflow, cell.name if request.flat else "main", request.process))
-
-
-def _with_true_scalars(
-    call: Call, request: Request, build: Callable[[Call], Graph], mismatch: ShapeMismatch
-) -> tuple[Call, Graph]:
-    """The flat form writes a scalar as [1], so only `output_desc` shows that ExpandDims was given one."""
-    inputs = [tensor._replace(shape=()) if tensor.shape == (1,) else tensor for tensor in call.inputs]
-    if request.flat and inputs != call.inputs:
-        call = call._replace(inputs=inputs)
-        try:
-            return call, build(call)
-        except ExpanderError:
-            pass
-    raise mismatch
+def _locate(error: ExpanderError, document: Any, options: Options) -> None:
+    """Turns the error's subject into a JSON path, and has it name the node or the op that it is about."""
+    if error.path or isinstance(error, (MissingField, UnknownOp, InvalidSetting)):
+        return
+    if error.origin:
+        index, node = error.origin
+        op = document["op_desc"][index]
+        is_the_nodes = isinstance(error.subject, tuple) and isinstance(error.subject[0], str)
+        error.path = wire.path_to(error.subject if is_the_nodes else None, op, f"$.op_desc[{index}]")
+        error.reason, name = f"{node}: {error.reason}", op["name"]
+    elif is_graph(document):
+        error.path = "$"
+        return
+    else:
+        error.path, name = wire.path_to(error.subject, document), _name_in(document)
+    if options.backward and isinstance(error, Declined) and (twin := catalogue.gradient_twin(name)):
+        error.reason += f"; the op {twin.name} is its gradient"
 
 
 def _at(source: str, message: str) -> str:
@@ -150,6 +166,8 @@ def report(
     """Logs a failure in the original's words. In a batch, every failure also names its source."""
     if isinstance(error, (MissingField, UnknownOp)):
         log.write(level, str(error))
+        if error.origin:
+            source, batch = _at(source, f"$.op_desc[{error.origin[0]}]: {error.origin[1]}"), True
         if isinstance(error, UnknownOp) and error.nearest:
             log.write(level, _at(source, f"no such op; the nearest names are {', '.join(error.nearest)}"))
         elif batch:
@@ -158,10 +176,8 @@ def report(
     if isinstance(error, InvalidDocument) or document is None:
         log.write(level, "Failed to generate graph kernel op")
     else:
-        name = wire.kernel_info(document)["name"]
-        log.write(
-            level, f"Failed to generate graph of: {name.lower() if isinstance(name, str) else brief(name)}"
-        )
+        name = str(document.get("op", "main")) if is_graph(document) else _name_in(document)
+        log.write(level, f"Failed to generate graph of: {cut(name).lower()}")
     if isinstance(error, MalformedJson):
         log.write(level, *_traceback(error, source))
     else:

@@ -2,11 +2,18 @@
 
 from typing import NamedTuple, Optional
 
+from expanders.targets.akg import AKG
+from expanders.targets.target import Target
+
 
 class Options(NamedTuple):
     # The float type to compute in, if one is forced.
     precision: Optional[str] = None
     backward: bool = False
+    target: Target = AKG
+    # For a backward graph: the outputs to take gradients of, and the inputs to give them for. None is all.
+    of: "Optional[tuple[str, ...]]" = None
+    wrt: "Optional[tuple[str, ...]]" = None
 
 
 DEFAULTS = Options()

@@ -1,59 +1,95 @@
-"""From a call to a graph: trace the op, round its results once, lay them out and finalize the reply."""
+"""The order of the passes: trace an op, round its results once, lay them out; lower, and finalize."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from expanders.expansion import catalogue
 from expanders.expansion.call import Call
-from expanders.expansion.cell import Cell
 from expanders.expansion.contract import checked_formats, result_dtypes
-from expanders.ir import shapes
+from expanders.expansion.op import Op, formula_of
+from expanders.ir import dtypes, shapes
+from expanders.ir.builder import Builder
 from expanders.ir.formats import DEFAULT
-from expanders.ir.graph import Graph, reachable
+from expanders.ir.graph import Graph, built, reachable
 from expanders.ir.node import Node
+from expanders.ir.sizes import Size, UnknownSize
 from expanders.ir.tensor import Tensor
-from expanders.ir.trace import Trace
 from expanders.passes import precision
-from expanders.passes.finalize import finalize
-from expanders.support.errors import ExpanderError, InvalidDefinition
+from expanders.passes.finalize import defer_writes, finalize
+from expanders.support.errors import ExpanderError, InvalidDefinition, blame_plugin
+from expanders.targets.target import Target
 
 
 def expand_call(call: Call) -> Graph:
-    cell, inputs, attrs, contract, forced = call
+    """The op's graph for any target: in the right precision and formats, its writes not yet nodes."""
+    cell, inputs, attrs, contract, forced, process, _ = call
     signature = cell.signature
     pinned = signature.output_dtypes(inputs, attrs) if signature.pins_dtypes else ()
-    trace = Trace(forced or precision.working_dtype([*inputs, *(contract or ())], pinned))
-    stored: list[Tensor] = []
-    has_formats = False
-    for shape, dtype, format, _ in inputs:
-        stored.append(Tensor(trace, shape, dtype, format))
-        has_formats = has_formats or format != DEFAULT
-    logical = stored
-    token = Trace.current.set(trace)
+    working = forced or precision.working_dtype([*inputs, *(contract or ())], pinned)
+    logical = stored = [Tensor(shapes.named(shape), dtype, format) for shape, dtype, format, _ in inputs]
+    has_formats = {each.format for each in stored} - {DEFAULT}
+    builder = Builder(working, process, sees_storage=False)
     try:
-        layout = None
         if has_formats:
-            from expanders.passes.layout import Layout
+            from expanders.passes import layout
 
-            layout = Layout(stored, inputs)
-            logical = layout.logical_inputs
-        results = as_results(cell, cell.construct(*precision.widen(trace, logical), **attrs))
-        results = precision.round_results(trace, results, result_dtypes(call, trace, results, pinned), forced)
-        writes, formats = trace.writes, None
-        if layout:
-            results, writes, formats = layout.store(results, writes, contract)
+            logical = layout.logical_inputs(stored, inputs)
+        with builder:
+            results = as_results(cell, formula_of(cell)(*precision.widen(logical), **attrs))
+            results = list(map(Tensor.astype, results, result_dtypes(call, results, pinned)))
+            for target, value in builder.writes.items():
+                builder.writes[target] = value.astype(target.dtype)
+        graph = built(builder, logical, results)
+        widened = {each.dtype for each in builder.variables.values()}
+        if not widened.isdisjoint(dtypes.HALVES):
+            half = widened.pop()
+            if not (widened or forced) and precision.needs_no_widening(graph, builder.nodes, half):
+                graph = precision.narrow(graph, half, working)
+            graph = precision.narrow_products(graph)
+        if has_formats:
+            graph = layout.store(graph, stored, contract)
         if contract:
-            formats = checked_formats(call, results, contract)
-        return finalize(trace, stored, results, formats, writes, cell.chains_writes)
-    except ExpanderError as error:
-        error.subject = _in_request_terms(error, call, trace, logical, stored)
+            graph.output_formats = checked_formats(call, graph.outputs, contract)
+        return graph
+    except Exception as error:
+        blame_plugin(error)
+        if isinstance(error, ExpanderError):
+            error.subject = _in_request_terms(error, call, builder.nodes, logical, stored)
         raise
-    finally:
-        Trace.current.reset(token)
-        trace.release()
 
 
-def as_results(cell: Cell, returned: object) -> Sequence[Tensor]:
+def finish(graph: Graph, target: Target, chains_writes: bool = False) -> Graph:
+    """The reply for a target. It takes the graph over."""
+    if not target.takes(graph):
+        from expanders.passes.lower import lower
+
+        try:
+            graph = lower(graph, target)
+        except ExpanderError as error:
+            is_a_requests = isinstance(error, UnknownSize) and not error.origin
+            error.subject = _input_with(error.subject, graph.inputs) if is_a_requests else None
+            raise
+    return finalize(graph, target, chains_writes)
+
+
+def vet(call: Call, target: Target) -> None:
+    if catalogue.is_builtin(call.cell):
+        target.vet(call.cell.name, call.inputs, call.attrs, call.precision)
+
+
+def reply_for(call: Call, graph: Graph, target: Target) -> Graph:
+    if not catalogue.is_builtin(call.cell):
+        graph = defer_writes(graph, target)
+    reply = finish(graph, target, call.cell.chains_writes)
+    if call.attr_inputs:
+        count = len(call.inputs)
+        unused = [Tensor(shape, dtype, format) for shape, dtype, format, _ in call.attr_inputs]
+        reply.inputs = [*reply.inputs[:count], *unused, *reply.inputs[count:]]
+    return reply
+
+
+def as_results(cell: Op, returned: object) -> Sequence[Tensor]:
     if isinstance(returned, Tensor):
         return (returned,)
     if isinstance(returned, (tuple, list)) and set(map(type, returned)) == {Tensor}:
@@ -62,23 +98,37 @@ def as_results(cell: Cell, returned: object) -> Sequence[Tensor]:
 
 
 def _in_request_terms(
-    error: ExpanderError, call: Call, trace: Trace, inputs: Sequence[Tensor], stored: Sequence[Tensor]
+    error: ExpanderError,
+    call: Call,
+    nodes: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    stored: Sequence[Tensor],
 ) -> object:
-    """Turns an error's subject from a tensor or an axis into the input or attr that it came from."""
+    """Turns an error's subject from a tensor, a size or an axis into the input or attr that it came from."""
     subject = error.subject
     if isinstance(error, shapes.InvalidAxis):
-        for name, kind, _ in call.cell.signature.attrs.values():
+        for name, attr in call.cell.signature.attrs.items():
             value = call.attrs[name]
-            if kind.holds_axes and subject in (value if isinstance(value, tuple) else (value,)):
+            if attr.annotation.holds_axes and subject in (value if isinstance(value, tuple) else (value,)):
                 error.reason = error.reason.replace("axis", name, 1)
-                return ("attr", name)
+                return name
+    elif isinstance(error, UnknownSize):
+        return _input_with(subject, stored)
     elif isinstance(subject, tuple) and isinstance(subject[0], Node):
         tensor, field = subject
-        sources = reachable(trace.nodes, [tensor])
+        sources = reachable(nodes, [tensor])
         suspects = [at for at, pair in enumerate(zip(inputs, stored)) if not sources.isdisjoint(pair)]
         alike = [at for at in suspects if inputs[at].shape == tensor.shape]
         if suspects:
             return ("input_desc", (alike or suspects)[-1], field)
     else:
         return subject
+    return None
+
+
+def _input_with(size: object, inputs: Sequence[Tensor]) -> object:
+    names = size.names() if isinstance(size, Size) else set()
+    for position, tensor in enumerate(inputs):
+        if any(isinstance(each, Size) and each.names() & names for each in tensor.shape):
+            return ("input_desc", position, "shape")
     return None

@@ -4,7 +4,15 @@ import inspect
 from collections.abc import Sequence
 from typing import Annotated, Any, Callable, NamedTuple, Optional, Union, get_args, get_origin, get_type_hints
 
-from expanders.expansion.annotations import FLOAT_INPUT, PLAIN_ATTRS, AttrKind, DerivedKind, InputKind
+from expanders.expansion.annotations import (
+    FLOAT_INPUT,
+    PLAIN_ATTRS,
+    Alias,
+    AttrAnnotation,
+    Derived,
+    FlatDefault,
+    InputAnnotation,
+)
 from expanders.ir import dtypes
 from expanders.ir.node import Attrs, TensorType
 from expanders.ir.signature import REQUIRED
@@ -13,17 +21,30 @@ from expanders.support.errors import Declined, InvalidDefinition, InvalidRequest
 from expanders.wire.request import Request
 
 
-class Input(NamedTuple):
-    name: str
-    kind: InputKind
-    optional: bool
-    variadic: bool
+class Input:
+    def __init__(self, name: str, annotation: InputAnnotation, optional: bool, variadic: bool) -> None:
+        self.name = name
+        self.annotation = annotation
+        self.optional = optional
+        self.variadic = variadic
 
 
-class Attr(NamedTuple):
-    name: str
-    kind: AttrKind
-    default: Any
+class Attr:
+    def __init__(self, name: str, annotation: AttrAnnotation, default: Any, extras: Sequence[Any]) -> None:
+        self.name = name
+        self.annotation = annotation
+        self.default = default
+        self.flat_default = next((each.value for each in extras if isinstance(each, FlatDefault)), default)
+        # Its names in a request's attrs.
+        self.keys = [name.lower(), *[each.name for each in extras if isinstance(each, Alias)]]
+
+    def converted(self, value: Any) -> Any:
+        try:
+            return self.annotation.convert(value)
+        except (TypeError, ValueError):
+            raise InvalidRequest(
+                f"{self.name} must be {self.annotation.description}, got {brief(value)}", self.name
+            ) from None
 
 
 class Output(NamedTuple):
@@ -37,9 +58,10 @@ class OpSignature:
         self.op = op
         self.inputs: list[Input] = []
         self.attrs: dict[str, Attr] = {}
-        self.derived: dict[str, DerivedKind] = {}
+        self.derived: dict[str, Derived] = {}
         hints = get_type_hints(construct, include_extras=True)
-        for parameter in inspect.signature(construct).parameters.values():
+        self.parameters = inspect.signature(construct)
+        for parameter in self.parameters.parameters.values():
             self._declare(parameter, hints.get(parameter.name))
         self.outputs = [
             Output(name.strip(), dtype_from.strip())
@@ -48,7 +70,7 @@ class OpSignature:
         self.variadic = any(each.variadic for each in self.inputs)
         self.fewest_inputs = sum(not each.optional for each in self.inputs)
         self.positions = {each.name: position for position, each in enumerate(self.inputs)}
-        self.attr_keys = frozenset(name.lower() for name in self.attrs)
+        self.attr_keys = frozenset(key for attr in self.attrs.values() for key in attr.keys)
         self.pins_dtypes = any(output.dtype_from for output in self.outputs)
         for output in self.outputs:
             if output.dtype_from and output.dtype_from not in {*dtypes.ALL, *self.positions, *self.attrs}:
@@ -64,17 +86,21 @@ class OpSignature:
         if hint is None:
             is_input = parameter.kind is not parameter.KEYWORD_ONLY and default in (REQUIRED, None)
             hint = Tensor if is_input else float if default in (REQUIRED, None) else type(default)
-        kind = _kind_of(hint)
-        if isinstance(kind, InputKind) and parameter.kind is not parameter.KEYWORD_ONLY and not self.attrs:
+        annotation, *extras = _annotations_of(hint)
+        if (
+            isinstance(annotation, InputAnnotation)
+            and parameter.kind is not parameter.KEYWORD_ONLY
+            and not self.attrs
+        ):
             variadic = parameter.kind is parameter.VAR_POSITIONAL
-            self.inputs.append(Input(name, kind, default is not REQUIRED, variadic))
-        elif isinstance(kind, AttrKind):
-            self.attrs[name] = Attr(name, kind, default)
-        elif isinstance(kind, DerivedKind):
-            self.derived[name] = kind
+            self.inputs.append(Input(name, annotation, default is not REQUIRED, variadic))
+        elif isinstance(annotation, AttrAnnotation):
+            self.attrs[name] = Attr(name, annotation, default, extras)
+        elif isinstance(annotation, Derived):
+            self.derived[name] = annotation
         else:
             raise InvalidDefinition(
-                f"{self.op}.{name} must be a Tensor before the attrs, or an attr of a known kind"
+                f"{self.op}.{name} must be a Tensor before the attrs, or an attr with a known annotation"
             )
 
     def input_at(self, position: int) -> Input:
@@ -89,16 +115,19 @@ class OpSignature:
                 f"{self.op} takes {self._describe_inputs()}, got {len(inputs)}", ("input_desc",)
             )
         for position, (shape, dtype, _, _) in enumerate(inputs):
-            name, kind, _, _ = self.input_at(position)
-            if dtype not in kind.dtypes:
-                raise InvalidRequest(
-                    f"{name} must be of {kind.description} type, got {dtype}",
-                    ("input_desc", position, "data_type"),
-                )
+            self.check_dtype(position, dtype, ("input_desc", position, "data_type"))
             if 0 in shape:
+                name = self.input_at(position).name
                 raise Declined(
                     f"{name} must have elements, got shape {list(shape)}", ("input_desc", position, "shape")
                 )
+
+    def check_dtype(self, position: int, dtype: str, subject: object) -> None:
+        declared = self.input_at(position)
+        if dtype not in declared.annotation.dtypes:
+            raise InvalidRequest(
+                f"{declared.name} must be of {declared.annotation.description} type, got {dtype}", subject
+            )
 
     def _describe_inputs(self) -> str:
         count = str(self.fewest_inputs)
@@ -113,24 +142,30 @@ class OpSignature:
         """Every attr's value: the request's, else the cell's in `defaults`, else the signature's."""
         attrs = {}
         given = request.attrs
-        for name, kind, default in self.attrs.values():
-            value = given.get(name.lower())
-            if value is None:
-                value = defaults.get(name)
-            if value is None or (kind.envelope_only and request.flat):
-                if default is REQUIRED:
-                    raise InvalidRequest(f"attr {name} is required: {kind.description}", ("attr", name))
-                attrs[name] = default
-                continue
-            try:
-                attrs[name] = kind.convert(value)
-            except (TypeError, ValueError):
-                raise InvalidRequest(
-                    f"{name} must be {kind.description}, got {brief(value)}", ("attr", name)
-                ) from None
+        for name, attr in self.attrs.items():
+            values = [attr.converted(given[key]) for key in attr.keys if given.get(key) is not None]
+            if values[1:] and values[0] != values[1]:
+                raise InvalidRequest(f"{' and '.join(attr.keys)} are one attr, so they must agree", name)
+            if not values and defaults.get(name) is not None:
+                values = [attr.converted(defaults[name])]
+            if values and not (attr.annotation.envelope_only and request.flat):
+                attrs[name] = values[0]
+            elif attr.default is REQUIRED:
+                raise InvalidRequest(f"attr {name} is required: {attr.annotation.description}", name)
+            else:
+                attrs[name] = attr.flat_default if request.flat else attr.default
         for name, derived in self.derived.items():
             attrs[name] = derived.derive(request)
         return attrs
+
+    def subject_named(self, name: str, request: Request) -> object:
+        """The part of the request that one of the op's parameters stands for."""
+        if name in self.positions and self.positions[name] < len(request.inputs):
+            return "input_desc", self.positions[name], "shape"
+        if name in self.attrs:
+            return "attr", next((key for key in self.attrs[name].keys if key in request.attrs), name)
+        subject: Any = self.derived[name].subject if name in self.derived else None
+        return subject and (subject if request.outputs else subject[:1])
 
     def output_dtypes(self, inputs: Sequence[TensorType], attrs: Attrs) -> "list[Optional[str]]":
         """The dtype that the declaration gives each output, where it gives one."""
@@ -142,11 +177,14 @@ class OpSignature:
         ]
 
 
-def _kind_of(hint: Any) -> object:
+def _annotations_of(hint: Any) -> "list[Any]":
+    """What the hint says that the parameter takes, then what else it says of it."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
-        return arguments[-1]
+        extras = [each for each in arguments[1:] if isinstance(each, (Alias, FlatDefault))]
+        stated = [each for each in arguments[1:] if not isinstance(each, (Alias, FlatDefault))]
+        return [*(stated[-1:] or _annotations_of(arguments[0])), *extras]
     if type(None) in arguments and origin not in (tuple, list):
-        return _kind_of(Union[tuple(each for each in arguments if each is not type(None))])
+        return _annotations_of(Union[tuple(each for each in arguments if each is not type(None))])
     base = origin or hint
-    return FLOAT_INPUT if base is Tensor else PLAIN_ATTRS.get(tuple if base is list else base)
+    return [FLOAT_INPUT if base is Tensor else PLAIN_ATTRS.get(tuple if base is list else base)]

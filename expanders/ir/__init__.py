@@ -1,1 +1,1 @@
-"""The intermediate representation: typed SSA nodes, the primitives that make them, and tracing."""
+"""Types, sizes, primitives and graphs; the Tensor that builds a graph, and `rewrite`."""

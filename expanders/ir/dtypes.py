@@ -69,6 +69,14 @@ def complex_of(dtype: str) -> str:
     return "complex128" if dtype == "float64" else "complex64"
 
 
+def holds(dtype: str, value: float) -> bool:
+    """Whether the number is a finite value of this type, give or take a float's rounding."""
+    if dtype not in FINITE_RANGE:
+        return isinstance(value, bool) and dtype == "bool"
+    lowest, highest = FINITE_RANGE[dtype]
+    return lowest <= value <= highest and (dtype in FLOATS or value % 1 == 0)
+
+
 def half_holds(half: str, value: float) -> bool:
     """Whether a half-precision type holds the number exactly."""
     in_range = value == 0 or _SMALLEST_NORMAL[half] <= abs(value) <= _LARGEST[half]

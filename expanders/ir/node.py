@@ -1,14 +1,11 @@
-"""The values of a graph, and a graph's structure."""
+"""The values of a graph."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from expanders.ir.formats import DEFAULT
 from expanders.ir.shapes import Shape
-
-if TYPE_CHECKING:
-    from expanders.ir.primitive import Primitive
 
 Attrs = dict[str, Any]
 
@@ -24,39 +21,57 @@ class TensorType(NamedTuple):
 
 
 class Node:
-    """One value: an input, a constant, or what a primitive makes of its operands."""
+    """One value: an input, a constant, or what a primitive makes of its operands.
 
-    __slots__ = ("attrs", "dtype", "format", "name", "operands", "primitive", "shape", "value")
+    A node with several results is the first of them. Each further one has the node as its only operand.
+    """
+
+    further_results: tuple[Any, ...] = ()
+    # What only a node that was read from a graph has: its name there, its attrs as they were given, and
+    # its position and the words that point a user to it. `rewrite` hands them on.
+    name = ""
+    notes: Attrs = NO_ATTRS
+    origin: tuple[int, str] | None = None
 
     def __init__(
         self,
         shape: Shape,
         dtype: str,
         format: str = DEFAULT,
-        primitive: Primitive | None = None,
-        operands: tuple[Node, ...] = (),
+        primitive: Any = None,
+        operands: tuple[Any, ...] = (),
         attrs: Attrs = NO_ATTRS,
-        value: Any = None,
-        name: str = "",
     ) -> None:
         self.shape = shape
         self.dtype = dtype
         self.format = format
+        # A Primitive, which is declared in terms of nodes.
         self.primitive = primitive
         self.operands = operands
         self.attrs = attrs
         # The number that every element is known to be: set on constants and on their broadcasts.
-        self.value = value
-        self.name = name
+        self.value: Any = None
 
     @property
     def is_constant(self) -> bool:
         return self.primitive is None and self.value is not None
 
     @property
+    def is_input(self) -> bool:
+        return self.primitive is None and self.value is None
+
+    @property
     def op(self) -> str:
         """The primitive's name; empty for an input or a constant."""
         return self.primitive.name if self.primitive else ""
+
+    @property
+    def results(self) -> tuple[Any, ...]:
+        return (self, *self.further_results)
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.shape, self.dtype, self.format)
 
     def __repr__(self) -> str:
         return f"<{self.name or self.op or 'tensor'}: {self.dtype}{list(self.shape)}>"

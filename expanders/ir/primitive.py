@@ -4,69 +4,99 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Callable, ClassVar
+from functools import cached_property
+from math import isfinite
+from typing import Any, Callable, ClassVar, TypeVar, overload
 
-from expanders.ir import shapes
+from expanders.ir import dtypes, shapes
+from expanders.ir.builder import current
 from expanders.ir.formats import DEFAULT
 from expanders.ir.node import NO_ATTRS, Attrs, Node
-from expanders.ir.registry import bprop_registry, get_vm_impl_fn
+from expanders.ir.registry import get_vm_impl_fn
 from expanders.ir.shapes import Shape
-from expanders.ir.signature import Kind, Signature, bind_attrs, group_dtypes, match_operands
-from expanders.support.errors import Declined, InvalidDefinition, InvalidRequest
-
-if TYPE_CHECKING:
-    from expanders.ir.tensor import Tensor
+from expanders.ir.signature import REQUIRED, Kind, Signature, group_dtypes, match_operands
+from expanders.ir.sizes import WHEN_WRITTEN, Size
+from expanders.ir.tensor import BUILT_IN, Tensor
+from expanders.support.errors import Declined, InvalidDefinition, InvalidRequest, brief
 
 Hook = Callable[[Node, "tuple[Any, ...]", Any], object]
 Inferred = tuple[Shape, str, str]
+# From a node's operands and attrs to other steps with the same value, or None where it does not apply.
+Spelling = Callable[..., "Tensor | None"]
+AnySpelling = TypeVar("AnySpelling", bound=Spelling)
+
+
+class Lowering:
+    """Unless it is `exact`, a rule gets half-precision operands as float32, and is rounded once."""
+
+    def __init__(self, spell: Spelling, exact: bool) -> None:
+        self.spell = spell
+        self.exact = exact
 
 
 class Primitive:
-    """Calling a primitive on tensors checks them against its signatures and emits a node.
+    """Calling a primitive on tensors checks them against its signatures and adds a node to the graph.
 
     A subclass may define `signatures`, `infer`, `compute` and `bprop`. Without them it takes any
-    operands of one dtype, broadcasts them, and gets its functions from the registries.
+    operands of one dtype, broadcasts them, and gets its function from the registry.
     """
 
     signatures: Sequence[Signature] = (Signature("inputs", kind=Kind.VARIADIC),)
 
-    # What the transforms may assume.
+    # What the passes may assume.
+    is_builtin = False
     elementwise = False
+    commutes = False
     rounds = True
     only_moves_data = False
+    # A node with an effect is kept even if nothing uses its result.
+    has_effect = False
+    # Whether two nodes with the same operands and attrs are one.
+    is_repeatable = True
 
-    # A graph on the wire names its primitives; the first one declared under a name answers to it.
-    declared: ClassVar[dict[str, Primitive]] = {}
-    subclasses: ClassVar[dict[str, type[Primitive]]] = {}
-    # Counts the changes to primitives' attrs, each of which may change what an op emits.
+    simplifications: tuple[Spelling, ...] = ()
+
+    # Users' primitives by name: the first instance, or the class until there is one.
+    _from_users: ClassVar[dict[str, Primitive | type[Primitive]]] = {}
+    _lowerings: ClassVar[dict[str, list[Lowering]]] = {}
+    # Counts the changes to primitives' attrs and rules, each of which may change a reply.
     revision: ClassVar[int] = 0
 
     def __init_subclass__(cls) -> None:
-        if not cls.__module__.startswith(f"{__package__}."):
-            Primitive.subclasses[cls.__name__] = cls
+        if not cls.__module__.startswith("expanders."):
+            Primitive._from_users[cls.__name__] = cls
 
     def __init__(self, name: str | None = None, signatures: Sequence[Signature] | None = None) -> None:
-        self.name = name or type(self).__name__
+        self._name(name or type(self).__name__)
         if signatures is not None:
             self.signatures = tuple(signatures)
+        # `Primitive("Add")` declares nothing: it only names a primitive, as `get_vm_impl_fn` takes it.
+        only_names = type(self) is Primitive and signatures is None and self.name in BUILT_IN
+        is_users = type(self) is Primitive or not type(self).__module__.startswith("expanders.")
+        if is_users and not (only_names or isinstance(self._from_users.get(self.name), Primitive)):
+            self._from_users[self.name] = self
+
+    def _name(self, name: str) -> None:
+        self.name = name
+        # Tells a user's primitive from the built-in one of the same name.
+        self.key = name if self.is_builtin else f"user's {name}"
         self.attrs: Attrs = {}
         self.hook: Hook | None = None
-        Primitive.declared.setdefault(self.name, self)
 
     @staticmethod
     def named(name: str) -> Primitive:
-        """The primitive that answers to a name. One that nobody declared knows nothing but its name."""
-        if name in Primitive.declared:
-            return Primitive.declared[name]
-        # A subclass's own __init__ may want arguments; the node that names it brings the attrs instead.
-        primitive = object.__new__(Primitive.subclasses.get(name, Undeclared))
-        primitive.name, primitive.attrs, primitive.hook = name, {}, None
+        """A user's primitive of this name, else the built-in one, else one that knows only its name."""
+        found: Any = Primitive._from_users.get(name) or BUILT_IN.get(name) or Undeclared
+        if isinstance(found, type):
+            # A subclass's own __init__ may want arguments; the node that names it brings the attrs instead.
+            found = object.__new__(found)
+            found._name(name)
+        primitive: Primitive = found
         return primitive
 
-    @property
-    def is_builtin(self) -> bool:
-        cls = type(self)
-        return cls not in (Primitive, Undeclared) and cls.__module__.startswith(f"{__package__}.")
+    @staticmethod
+    def names() -> list[str]:
+        return [*BUILT_IN, *Primitive._from_users]
 
     def __repr__(self) -> str:
         return f"Primitive({self.name!r})"
@@ -92,31 +122,111 @@ class Primitive:
         bound.attrs = {**self.attrs, **attrs}
         return bound
 
-    def __call__(self, *arguments: Tensor | float, **attrs: Any) -> Tensor:
+    def simplification(self, rule: AnySpelling) -> AnySpelling:
+        """Declares a rule that is tried, on every target, as each node is made."""
+        self.simplifications = (*self.simplifications, rule)
+        return rule
+
+    @overload
+    def lowering(self, rule: AnySpelling, *, exact: bool = False) -> AnySpelling: ...
+
+    @overload
+    def lowering(self, *, exact: bool) -> Callable[[AnySpelling], AnySpelling]: ...
+
+    def lowering(self, rule: Spelling | None = None, *, exact: bool = False) -> Any:
+        """Declares a way to spell the primitive for a target that lacks it."""
+        if rule is None:
+            return lambda rule: self.lowering(rule, exact=exact)
+        self._lowerings.setdefault(self.key, []).append(Lowering(rule, exact))
+        Primitive.revision += 1
+        return rule
+
+    @property
+    def lowerings(self) -> Sequence[Lowering]:
+        return self._lowerings.get(self.key, ())
+
+    def __call__(self, *arguments: Tensor | float, **given: Any) -> Tensor:
+        operands = self.operands_from(arguments)
+        if self.attrs:
+            given = {**self.attrs, **given}
+        declared = self.declared_attrs(given) if self.keywords else NO_ATTRS
+        for rule in self.simplifications:
+            simpler = rule(*operands, **declared)
+            if simpler is not None:
+                return simpler
+        return self.emit(operands, self._with_others(declared, given) if given else declared)
+
+    def operands_from(self, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
+        """The arguments, checked, with each bare number made a constant of its group's dtype."""
         pairs = match_operands(self.name, self.signatures, arguments)
         groups = group_dtypes(self.name, pairs)
-        tensors = [argument for argument in arguments if isinstance(argument, Node)]
-        if not tensors:
-            raise InvalidDefinition(f"{self.name} needs a tensor among its operands")
-        trace = tensors[0].trace
-        operands = tuple(
+        return tuple(
             argument
-            if isinstance(argument, Node)
-            else trace.constant(argument, groups.get(signature.dtype_group, trace.float_dtype))
+            if isinstance(argument, Tensor)
+            else constant(argument, groups.get(signature.dtype_group) or _dtype_for(signature))
             for signature, argument in pairs
         )
-        return self.apply(operands, self.bind({**self.attrs, **attrs}))  # type: ignore[arg-type]
+
+    @cached_property
+    def keywords(self) -> list[tuple[str, Any, Callable[[Any], Any] | None]]:
+        return [
+            (each.name, each.default, each.convert) for each in self.signatures if each.kind is Kind.KEYWORD
+        ]
+
+    def declared_attrs(self, given: Attrs) -> Attrs:
+        """The attrs that the signatures declare, in order and in normal form, with defaults filled in."""
+        attrs = {}
+        for name, default, convert in self.keywords:
+            value = given.get(name, default)
+            if value is REQUIRED:
+                raise InvalidRequest(f"{self.name} is missing its attr {name}")
+            try:
+                attrs[name] = convert(value) if convert else _hashable(value)
+            except (TypeError, ValueError):
+                raise InvalidRequest(f"{self.name} does not take {brief(value)} for {name}") from None
+        return attrs
 
     def bind(self, given: Attrs) -> Attrs:
-        """A node's attrs: the declared ones checked and in order, then any others, lists as tuples."""
-        attrs = {**bind_attrs(self.name, self.signatures, given)}
-        for name, value in given.items():
-            attrs.setdefault(name, value)
-        return {name: tuple(value) if isinstance(value, list) else value for name, value in attrs.items()}
+        """A node's attrs: the declared ones, then any others."""
+        return self._with_others(self.declared_attrs(given), given)
 
-    def apply(self, operands: tuple[Tensor, ...], attrs: Attrs = NO_ATTRS) -> Tensor:
-        """Emits a node from arguments that are already bound. Subclasses simplify here."""
-        return operands[0].trace.emit(self, operands, attrs)
+    @staticmethod
+    def _with_others(declared: Attrs, given: Attrs) -> Attrs:
+        if given.keys() <= declared.keys():
+            return declared
+        return {**declared, **{name: _hashable(each) for name, each in given.items() if name not in declared}}
+
+    def emit(self, operands: tuple[Tensor, ...], attrs: Attrs = NO_ATTRS, like: Node | None = None) -> Tensor:
+        """The node for arguments that are already checked, unsimplified: an equal one, or a new one."""
+        builder = current()
+        key = (self.key, operands, *attrs.items()) if attrs else (self.key, operands)
+        known = builder.known
+        node: Tensor | None = known.get(key)
+        if node is None and self.commutes and not attrs:
+            node = known.get((self.key, operands[::-1]))
+        if node is None:
+            if like is None:
+                shape, dtype, format = self.infer(operands, attrs)
+                node = Tensor(
+                    shape if self.is_builtin else _named(shape), dtype, format, self, operands, attrs
+                )
+            else:
+                node = Tensor(like.shape, like.dtype, like.format, self, operands, attrs)
+            builder.nodes.append(node)
+            if self.is_repeatable:
+                known[key] = node
+        return node
+
+    def copy(self, node: Tensor, operands: tuple[Tensor, ...]) -> Tensor:
+        """The same node on other operands of the same types."""
+        new = self.emit(operands, node.attrs, node)
+        if node.value is not None:
+            new.value = node.value
+        if node.notes and not new.notes:
+            new.notes = node.notes
+        if node.further_results and not new.further_results:
+            add_results(new, node.further_results)
+        return new
 
     def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
         """The result's shape, dtype and format."""
@@ -138,17 +248,78 @@ class Primitive:
     def own_compute(self) -> Callable[..., Any] | None:
         return self.compute if type(self).compute is not Primitive.compute else None
 
-    def bprop(self, *tensors: Tensor) -> Sequence[Tensor | None] | Tensor:
+    def bprop(self, *tensors: Any) -> Sequence[Tensor | None] | Tensor:
         """Given the operands, the result and the result's gradient: a gradient or None per operand."""
-        rule = bprop_registry.get(self)
-        if rule is None:
+        namesake: Any = BUILT_IN.get(self.name)
+        if namesake is None:
             raise Declined(f"primitive {self.name} has no bprop")
-        gradients: Sequence[Tensor | None] = rule(*tensors, **self.attrs)
+        gradients: Sequence[Tensor | None] = namesake.with_attrs(self.attrs).bprop(*tensors)
         return gradients
 
 
 class Undeclared(Primitive):
-    """A name in somebody's graph. It runs if a vm implementation is registered under that name."""
+    """A name in somebody's graph: a fused op, or anything that has a vm implementation under that name."""
+
+    has_effect = True
+    is_repeatable = False
+
+
+_FURTHER_RESULT = Undeclared("result")
+
+
+def add_results(node: Tensor, types: Sequence[Any]) -> None:
+    """Gives the node further results, each of the shape, dtype and format of one of `types`."""
+    node.further_results = tuple(
+        Tensor(each.shape, each.dtype, each.format, _FURTHER_RESULT, (node,)) for each in types
+    )
+
+
+def constant(value: Any, dtype: str) -> Tensor:
+    """A scalar. One that no operand on the wire can hold (infinite, bool, complex, a size) is a Fill node."""
+    known = current().known
+    try:
+        tensor: Tensor | None = known.get((dtype, value))
+    except TypeError:
+        tensor = None
+    if tensor is None:
+        if not is_literal(value, dtype):
+            return BUILT_IN["Fill"](shape=(), value=value, dst_type=dtype)
+        tensor = known[dtype, value] = Tensor((), dtype)
+        # 0.0 and -0.0 are one key here, so the bytes of a reply must not depend on which came first.
+        tensor.value = value if type(value) is Size else value + 0.0 if dtype in dtypes.FLOATS else int(value)
+    return tensor
+
+
+def is_literal(value: Any, dtype: str) -> bool:
+    """Whether the number can stand as a constant operand. One that is no value of the dtype is refused."""
+    if type(value) is Size and value.binding != WHEN_WRITTEN:
+        return False
+    if type(value) is Size and dtype in ("float32", "float64"):
+        return True
+    if not isinstance(value, (int, float, Size)):
+        raise InvalidDefinition(f"an operand must be a tensor or a number, got {brief(value)}")
+    number: Any = value
+    if dtype not in dtypes.REALS or (dtype in dtypes.FLOATS and not isfinite(number)):
+        return False
+    if dtypes.holds(dtype, number):
+        return True
+    if dtype not in dtypes.FLOATS and number % 1:
+        raise InvalidRequest(f"a constant for an {dtype} tensor must be whole, got {value}")
+    raise Declined(f"the constant {value} is not a finite {dtype}")
+
+
+def _dtype_for(signature: Signature) -> str:
+    """The dtype of a bare number that has no tensor to take it from."""
+    usual = (current().float_dtype, "int32", "bool")
+    return next((dtype for dtype in usual if dtype in signature.dtypes), usual[0])
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+def _named(shape: Sequence[int]) -> Shape:
+    return shapes.named(tuple(shape))
 
 
 def broadcast_with(shape: Shape, format: str, operand: Node) -> tuple[Shape, str]:

@@ -1,7 +1,6 @@
-"""Tables from a primitive to something that it needs later: a NumPy function, a gradient rule."""
+"""Tables from a primitive or an op to its NumPy function, and from an op to its domain."""
 
-from importlib import import_module
-from typing import Any, Callable, Optional, TypeVar, Union
+from typing import Any, Callable, ClassVar, Optional, TypeVar, Union
 
 from expanders.ir.scalars import prim_to_function
 
@@ -10,14 +9,12 @@ Key = Union[str, type]
 
 
 class Registry:
-    """Users' entries stand over the built-in ones, whichever were registered first.
+    """Users' entries stand over the built-in ones, whichever were registered first."""
 
-    The built-in entries come from modules that are imported at the first look-up, so that expanding an
-    op never pays for them.
-    """
+    # Each registers more built-in entries. They run at the first miss, so that expanding never pays for them.
+    loaders: ClassVar[list[Callable[[], object]]] = []
 
-    def __init__(self, *builtin_modules: str) -> None:
-        self._builtin_modules = builtin_modules
+    def __init__(self) -> None:
         self._builtins: dict[str, Callable[..., Any]] = {}
         self._entries: dict[Key, Callable[..., Any]] = {}
 
@@ -44,10 +41,9 @@ class Registry:
 
     def get_builtin(self, primitive: Any) -> Optional[Callable[..., Any]]:
         name = _name(primitive)
-        for module in self._builtin_modules:
-            if name in self._builtins:
-                break
-            import_module(module)
+        if name not in self._builtins:
+            for load in self.loaders:
+                load()
         return self._builtins.get(name)
 
     def get(self, primitive: Any) -> Optional[Callable[..., Any]]:
@@ -63,26 +59,8 @@ def _name(primitive: Any) -> str:
     return primitive if isinstance(primitive, str) else str(primitive.name)
 
 
-vm_impl_registry = Registry(
-    "expanders.vm.kernels",
-    "expanders.ops.activation.definitions",
-    "expanders.ops.arithmetic.definitions",
-    "expanders.ops.loss.definitions",
-    "expanders.ops.normalization.definitions",
-    "expanders.ops.optimizer.definitions",
-    "expanders.ops.reduction.definitions",
-    "expanders.ops.shape.definitions",
-)
-domain_registry = Registry(
-    "expanders.ops.activation.definitions",
-    "expanders.ops.arithmetic.definitions",
-    "expanders.ops.loss.definitions",
-    "expanders.ops.normalization.definitions",
-    "expanders.ops.optimizer.definitions",
-    "expanders.ops.reduction.definitions",
-    "expanders.ops.shape.definitions",
-)
-bprop_registry = Registry("expanders.passes.bprops")
+vm_impl_registry = Registry()
+domain_registry = Registry()
 
 
 def get_vm_impl_fn(primitive: Any) -> Optional[Callable[..., Any]]:

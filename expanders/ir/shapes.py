@@ -5,14 +5,27 @@ from itertools import zip_longest
 from math import prod
 from typing import Optional
 
+from expanders.ir import sizes
 from expanders.support.errors import InvalidRequest
 
+# Each size is an int or a sizes.Size, which counts as an int wherever it can.
 Shape = tuple[int, ...]
 
 UNKNOWN = -1
 UNKNOWN_RANK: Shape = (-2,)
 MAX_RANK = 32
 MAX_ELEMENTS = 2**53
+
+
+class AnyRank(int):
+    """The -2 of a shape of unknown rank. It knows which shapes it is the broadcast of."""
+
+    sources: "frozenset[object]"
+
+    def __new__(cls, sources: "Optional[frozenset[object]]" = None) -> "AnyRank":
+        rank = super().__new__(cls, -2)
+        rank.sources = sources or frozenset([object()])
+        return rank
 
 
 def stored(shape: Shape) -> Shape:
@@ -32,39 +45,70 @@ def without_units(shape: Shape) -> Shape:
     return tuple(size for size in shape if size != 1)
 
 
+def named(shape: Shape) -> Shape:
+    """The shape with a name of its own for each bare -1, and for a bare unknown rank."""
+    if is_static(shape):
+        return shape
+    if shape == UNKNOWN_RANK:
+        return shape if isinstance(shape[0], AnyRank) else (AnyRank(),)
+    return tuple([sizes.unknown() if sizes.same(size, UNKNOWN) else size for size in shape])
+
+
+def on_wire(shape: Shape) -> Shape:
+    """The shape in plain numbers, with -1 for a size that is not known."""
+    return tuple([int(size) if sizes.is_known(size) else UNKNOWN for size in stored(shape)])
+
+
+def same(a: Shape, b: Shape) -> bool:
+    """Whether the two are surely one shape. `==` takes any unknown size for any other, as the wire does."""
+    if a is b:
+        return True
+    if a != b:
+        return False
+    if a == UNKNOWN_RANK:
+        return _sources(a) == _sources(b)
+    return UNKNOWN not in a or all(map(sizes.same, a, b))
+
+
 def compatible(a: Shape, b: Shape) -> bool:
     """Whether the two can be the same shape once their unknown sizes are known."""
-    if a == b or UNKNOWN_RANK in (a, b):
+    if (a == b and UNKNOWN not in a) or UNKNOWN_RANK in (a, b):
         return True
     a, b = stored(a), stored(b)
-    return len(a) == len(b) and all(m == n or UNKNOWN in (m, n) for m, n in zip(a, b))
+    return len(a) == len(b) and all(map(sizes.agree, a, b))
 
 
 def broadcast(a: Shape, b: Shape) -> Optional[Shape]:
-    """The shape that both broadcast to, or None."""
-    if a == b or not b or (b == (1,) and a):
+    """The shape that both broadcast to, or None. An unknown size is taken not to be 1."""
+    if not b or same(a, b) or (b == (1,) and a):
         return a
     if not a or a == (1,):
         return b
     if a == UNKNOWN_RANK or b == UNKNOWN_RANK:
-        return UNKNOWN_RANK
-    sizes = []
+        return (AnyRank(_sources(a) | _sources(b)),)
+    joint = []
     for m, n in zip_longest(reversed(a), reversed(b), fillvalue=1):
-        if m == n or n == 1:
-            sizes.append(m)
-        elif m == 1 or m == UNKNOWN:
-            sizes.append(n)
-        elif n == UNKNOWN:
-            sizes.append(m)
+        if n == 1:
+            joint.append(m)
+        elif m == 1:
+            joint.append(n)
+        elif m == n != UNKNOWN or sizes.agree(m, n):
+            joint.append(n if m == UNKNOWN and n != UNKNOWN else m)
         else:
             return None
-    return tuple(reversed(sizes))
+    return tuple(reversed(joint))
+
+
+def _sources(shape: Shape) -> "frozenset[object]":
+    if isinstance(shape[0], AnyRank):
+        return shape[0].sources
+    return frozenset(() if is_scalar(shape) else [object() if shape == UNKNOWN_RANK else shape])
 
 
 def within_limits(shape: Shape, subject: object = None) -> Shape:
     if len(shape) > MAX_RANK:
         raise InvalidRequest(f"rank {len(shape)} is past the limit of {MAX_RANK}", subject)
-    if abs(prod(shape)) > MAX_ELEMENTS:
+    if abs(prod([size for size in shape if type(size) is int])) > MAX_ELEMENTS:
         raise InvalidRequest(f"shape {list(shape)} is past the limit of 2^53 elements", subject)
     return shape
 
@@ -90,9 +134,9 @@ def normalise_axes(axes: Sequence[int], rank: int) -> "tuple[int, ...]":
     return tuple(normal)
 
 
-def with_size(shape: Shape, axis: int, sizes: Iterable[int]) -> Shape:
+def with_size(shape: Shape, axis: int, others: Iterable[int]) -> Shape:
     """The shape with one axis replaced by any number of others."""
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+    return (*shape[:axis], *others, *shape[axis + 1 :])
 
 
 def at_rank(shape: Shape, rank: int) -> Shape:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any, Callable, NamedTuple
 
 from expanders.ir import dtypes
-from expanders.ir.node import Attrs, Node
-from expanders.support.errors import InvalidRequest, brief
+from expanders.ir.node import Node
+from expanders.support.errors import InvalidRequest
 
 
 class Access(enum.Enum):
@@ -88,19 +88,3 @@ def group_dtypes(owner: str, pairs: Sequence[tuple[Signature, Any]]) -> dict[str
                 (operand, "data_type"),
             )
     return groups
-
-
-def bind_attrs(owner: str, signatures: Sequence[Signature], given: Attrs) -> Attrs:
-    """The declared attrs in order and in normal form, with defaults filled in."""
-    attrs = {}
-    for signature in signatures:
-        if signature.kind is not Kind.KEYWORD:
-            continue
-        value = given.get(signature.name, signature.default)
-        if value is REQUIRED:
-            raise InvalidRequest(f"{owner} is missing its attr {signature.name}")
-        try:
-            attrs[signature.name] = signature.convert(value) if signature.convert else value
-        except (TypeError, ValueError):
-            raise InvalidRequest(f"{owner} does not take {brief(value)} for {signature.name}") from None
-    return attrs

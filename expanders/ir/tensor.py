@@ -1,118 +1,136 @@
-"""Tensor: a node being traced, with the operators that let an op read like its formula."""
+"""Tensor: a node with the operators that let an op read like its formula."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from typing import TYPE_CHECKING, NoReturn, Optional, Union
+from typing import Any, Callable, NoReturn, Optional, Union
 
-from expanders.ir import dtypes, formats, shapes
-from expanders.ir import primitives as p
-from expanders.ir.node import NO_ATTRS, Attrs, Node
-from expanders.ir.primitive import Primitive
-from expanders.ir.shapes import UNKNOWN, UNKNOWN_RANK, Shape
-from expanders.support.errors import Declined, InvalidDefinition
-
-if TYPE_CHECKING:
-    from expanders.ir.trace import Trace
+from expanders.ir import formats, shapes, sizes, slices
+from expanders.ir.builder import current, with_derivative
+from expanders.ir.node import Node
+from expanders.ir.shapes import UNKNOWN_RANK, Shape
+from expanders.support.errors import Declined, InvalidDefinition, InvalidRequest
 
 # One axis, several, or None for all of them.
 Over = Optional[Union[int, Sequence[int]]]
 
+# Each built-in primitive enters itself as it is declared.
+BUILT_IN: dict[str, Callable[..., Tensor]] = {}
+
+_COMPARABLE = (Node, int, float, sizes.Size)
+
 
 class Tensor(Node):
-    """A symbolic tensor. A bare number in an expression takes the other operand's dtype."""
+    """Its operations add nodes to the graph being built. A bare number takes the other operand's dtype."""
 
-    __slots__ = ("trace",)
-
-    trace: Trace
     operands: tuple[Tensor, ...]
 
-    def __init__(
-        self,
-        trace: Trace,
-        shape: Shape,
-        dtype: str,
-        format: str,
-        primitive: Primitive | None = None,
-        operands: tuple[Tensor, ...] = (),
-        attrs: Attrs = NO_ATTRS,
-    ) -> None:
-        # Not through Node.__init__: this is the hottest call of an expansion.
-        self.trace, self.shape, self.dtype = trace, shape, dtype
-        self.format, self.primitive, self.operands = format, primitive, operands
-        self.attrs, self.value, self.name = attrs, None, ""
+    # `==` compares elements, so sets and dicts go by identity, and lists of tensors cannot be searched.
+    __hash__ = object.__hash__
+    # Has NumPy's scalars leave the operation to us.
+    __array_ufunc__ = None
 
     def __bool__(self) -> NoReturn:
         raise InvalidDefinition("a tensor has no truth value while it is traced; use where()")
 
+    def __iter__(self) -> NoReturn:
+        raise InvalidDefinition("a tensor cannot be iterated over; use split() or an index")
+
     def __add__(self, other: Tensor | float) -> Tensor:
-        return p.Add.of(self, other)
+        return BUILT_IN["Add"](self, other)
 
     def __radd__(self, other: float) -> Tensor:
-        return p.Add.of(self, other)
+        return BUILT_IN["Add"](self, other)
 
     def __sub__(self, other: Tensor | float) -> Tensor:
-        return p.Sub.of(self, other)
+        return BUILT_IN["Sub"](self, other)
 
     def __rsub__(self, other: float) -> Tensor:
-        return p.Sub.of(other, self)
+        return BUILT_IN["Sub"](other, self)
 
     def __mul__(self, other: Tensor | float) -> Tensor:
-        return p.Mul.of(self, other)
+        return BUILT_IN["Mul"](self, other)
 
     def __rmul__(self, other: float) -> Tensor:
-        return p.Mul.of(self, other)
+        return BUILT_IN["Mul"](self, other)
 
     def __truediv__(self, other: Tensor | float) -> Tensor:
-        return p.RealDiv.of(self, other)
+        return BUILT_IN["RealDiv"](self, other)
 
     def __rtruediv__(self, other: float) -> Tensor:
-        return p.RealDiv.of(other, self)
+        return BUILT_IN["RealDiv"](other, self)
 
     def __floordiv__(self, other: Tensor | float) -> Tensor:
-        return p.FloorDiv.of(self, other)
+        return BUILT_IN["FloorDiv"](self, other)
+
+    def __rfloordiv__(self, other: float) -> Tensor:
+        return BUILT_IN["FloorDiv"](other, self)
+
+    def __rmod__(self, other: float) -> Tensor:
+        return BUILT_IN["FloorMod"](other, self)
 
     def __mod__(self, other: Tensor | float) -> Tensor:
-        return p.FloorMod.of(self, other)
+        return BUILT_IN["FloorMod"](self, other)
 
     def __pow__(self, other: Tensor | float) -> Tensor:
-        return self * self if other == 2 else p.Pow.of(self, other)
+        return self * self if isinstance(other, (int, float)) and other == 2 else BUILT_IN["Pow"](self, other)
 
     def __rpow__(self, other: float) -> Tensor:
-        return p.Pow.of(other, self)
+        return BUILT_IN["Pow"](other, self)
 
     def __neg__(self) -> Tensor:
-        return p.Neg.of(self)
+        return BUILT_IN["Neg"](self)
 
     def __abs__(self) -> Tensor:
-        return p.Abs.of(self)
+        return BUILT_IN["Abs"](self)
+
+    def __matmul__(self, other: Tensor) -> Tensor:
+        """As in NumPy: leading axes broadcast, and a vector is a row on the left or a column on the right."""
+        a, b = self[None] if self.rank == 1 else self, other[:, None] if other.rank == 1 else other
+        product = matmul(a, b)
+        *batch, rows, columns = product.shape
+        return product.reshape([*batch, *[rows] * (a is self), *[columns] * (b is other)])
+
+    def __eq__(self, other: object) -> Tensor:  # type: ignore[override]
+        return BUILT_IN["Equal"](self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    def __ne__(self, other: object) -> Tensor:  # type: ignore[override]
+        return BUILT_IN["NotEqual"](self, other) if isinstance(other, _COMPARABLE) else NotImplemented
 
     def __lt__(self, other: Tensor | float) -> Tensor:
-        return p.Less.of(self, other)
+        return BUILT_IN["Less"](self, other)
 
     def __le__(self, other: Tensor | float) -> Tensor:
-        return p.LessEqual.of(self, other)
+        return BUILT_IN["LessEqual"](self, other)
 
     def __gt__(self, other: Tensor | float) -> Tensor:
-        return p.Greater.of(self, other)
+        return BUILT_IN["Greater"](self, other)
 
     def __ge__(self, other: Tensor | float) -> Tensor:
-        return p.GreaterEqual.of(self, other)
+        return BUILT_IN["GreaterEqual"](self, other)
 
     def __and__(self, other: Tensor) -> Tensor:
-        return p.LogicalAnd.of(self, other)
+        return BUILT_IN["LogicalAnd"](self, other)
 
     def __or__(self, other: Tensor) -> Tensor:
-        return p.LogicalOr.of(self, other)
+        return BUILT_IN["LogicalOr"](self, other)
 
     def __invert__(self) -> Tensor:
-        return p.LogicalNot.of(self)
+        return BUILT_IN["LogicalNot"](self)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        """Integers, slices, `...` and None, as in NumPy."""
+        spans, shape = slices.read(self.shape[: self.rank], key)
+        if not spans:
+            return self.reshape(shape)
+        begin, end, strides = zip(*spans)
+        return BUILT_IN["StridedSlice"](self, begin=begin, end=end, strides=strides).reshape(shape)
 
     @property
     def rank(self) -> int:
         """How many axes there are. Asking declines the request where that is not known."""
-        if self.format not in formats.PLAIN:
+        if self.format not in formats.PLAIN and not current().sees_storage:
             raise Declined(
                 f"the op needs axes, and those of this {self.format} tensor are unknown", (self, "format")
             )
@@ -133,12 +151,9 @@ class Tensor(Node):
     def count(self, axis: Over = None) -> int:
         """How many elements a reduction over these axes takes in."""
         shape = self.shape or (1,)
-        sizes = [shape[each] for each in self.axes(axis)]
-        if UNKNOWN in sizes:
-            raise Declined(f"the op needs a size that is unknown (-1) in {list(shape)}", (self, "shape"))
-        return prod(sizes)
+        return prod([shape[each] for each in self.axes(axis)])
 
-    def reduce(self, primitive: Primitive, axis: Over, keep_dims: bool) -> Tensor:
+    def reduce(self, primitive: Any, axis: Over, keep_dims: bool) -> Tensor:
         if axis is None:
             if not self.shape and primitive.rounds:
                 return self
@@ -148,24 +163,24 @@ class Tensor(Node):
             axes = self.axes(axis)
             if not axes:
                 return self
-        attrs = {"axis": axes, "keep_dims": keep_dims}
-        return primitive.apply((self,), attrs) if self.dtype in dtypes.REALS else primitive(self, **attrs)
+        reduced: Tensor = primitive(self, axis=axes, keep_dims=bool(keep_dims))
+        return reduced
 
     def sum(self, axis: Over = None, keep_dims: bool = True) -> Tensor:
-        return self.reduce(p.ReduceSum, axis, keep_dims)
+        return self.reduce(BUILT_IN["ReduceSum"], axis, keep_dims)
 
     def max(self, axis: Over = None, keep_dims: bool = True) -> Tensor:
-        return self.reduce(p.ReduceMax, axis, keep_dims)
+        return self.reduce(BUILT_IN["ReduceMax"], axis, keep_dims)
 
     def min(self, axis: Over = None, keep_dims: bool = True) -> Tensor:
-        return self.reduce(p.ReduceMin, axis, keep_dims)
+        return self.reduce(BUILT_IN["ReduceMin"], axis, keep_dims)
 
     def mean(self, axis: Over = None, keep_dims: bool = True) -> Tensor:
-        return self.reduce(p.ReduceSum, axis, keep_dims) / self.count(axis)
+        return self.sum(axis, keep_dims) / self.count(axis)
 
     def sum_to(self, shape: Shape) -> Tensor:
         """Undoes broadcasting: sums over the axes along which `shape` was repeated."""
-        if self.shape == shape:
+        if shapes.same(self.shape, shape):
             return self
         if UNKNOWN_RANK in (shape, self.shape):
             if not shapes.is_scalar(shape):
@@ -173,54 +188,109 @@ class Tensor(Node):
             return self.sum(keep_dims=False).reshape(shape)
         aligned = shapes.at_rank(shape, len(self.shape))
         axes = tuple(axis for axis, size in enumerate(self.shape) if aligned[axis] == 1 and size != 1)
-        attrs = {"axis": axes, "keep_dims": len(shape) == len(self.shape)}
-        total = p.ReduceSum.apply((self,), attrs) if axes else self
+        keep_dims = len(shape) == len(self.shape)
+        total = BUILT_IN["ReduceSum"](self, axis=axes, keep_dims=keep_dims) if axes else self
         return total if shapes.compatible(total.shape, shape) else total.reshape(shape)
 
     def astype(self, dtype: str) -> Tensor:
-        if dtype == self.dtype:
-            return self
-        # AKG casts no complex tensor, so those are cast by parts.
-        if dtype in dtypes.COMPLEXES:
-            part = dtypes.PART[dtype]
-            if self.dtype in dtypes.COMPLEXES:
-                return p.Complex.of(p.CReal.of(self).astype(part), p.CImag.of(self).astype(part))
-            return p.Complex.of(self.astype(part), self.full_like(0, part))
-        if self.dtype in dtypes.COMPLEXES:
-            return p.CReal.of(self).astype(dtype)
-        if dtype not in dtypes.ALL:
-            return p.Cast(self, dst_type=dtype)
-        return p.Cast.apply((self,), {"dst_type": dtype})
+        return self if dtype == self.dtype else BUILT_IN["Cast"](self, dst_type=dtype)
 
     def floating(self) -> Tensor:
         """The tensor in the float type that the op computes in."""
-        return self.astype(self.trace.float_dtype)
+        return self.astype(current().float_dtype)
+
+    def rounded_like(self, other: Tensor) -> Tensor:
+        """Rounded to the dtype that the input `other` came in, so that their product can stay in that."""
+        return with_derivative(self, self.astype(other.source.dtype).astype(self.dtype), lambda x, y, dy: dy)
 
     def reshape(self, shape: Sequence[int]) -> Tensor:
-        return p.Reshape.apply((self,), {"shape": tuple(shape)})
+        return BUILT_IN["Reshape"](self, shape=tuple(shape))
 
     def broadcast_to(self, shape: Sequence[int]) -> Tensor:
-        return self if shape == self.shape else p.BroadcastTo.apply((self,), {"shape": tuple(shape)})
+        return self if shape is self.shape else BUILT_IN["BroadcastTo"](self, shape=tuple(shape))
 
     def transpose(self, perm: Sequence[int]) -> Tensor:
-        return p.Transpose.apply((self,), {"perm": tuple(perm)})
+        return BUILT_IN["Transpose"](self, perm=tuple(perm))
+
+    def swap_axes(self, a: int, b: int) -> Tensor:
+        perm, a, b = list(range(self.rank)), self.axis(a), self.axis(b)
+        perm[a], perm[b] = b, a
+        return self.transpose(perm)
+
+    def pad(self, head: Sequence[int], tail: Sequence[int], value: float = 0) -> Tensor:
+        """With this many elements of `value` before and after each axis."""
+        return BUILT_IN["PadAkg"](self, head=tuple(head), tail=tuple(tail), pad_val=value)
+
+    def split(self, parts: int | Sequence[int], axis: int = 0) -> list[Tensor]:
+        """Into this many equal parts along the axis, or into parts of these sizes."""
+        axis = self.axis(axis)
+        size = shapes.stored(self.shape)[axis]
+        lengths = [size // parts] * parts if isinstance(parts, int) and parts > 0 else parts
+        if isinstance(lengths, int) or not sizes.agree(sum(lengths), size):
+            raise InvalidRequest(
+                f"axis {axis} of shape {list(self.shape)} must split into {parts} parts", (self, "shape")
+            )
+        starts = [0]
+        for length in lengths:
+            starts.append(starts[-1] + length)
+        whole = (slice(None),) * axis
+        return [self[(*whole, slice(*ends))] for ends in zip(starts, starts[1:])] if starts[2:] else [self]
 
     def full_like(self, value: float, dtype: str | None = None) -> Tensor:
-        if not shapes.is_static(self.shape):
-            raise Declined(
-                f"the op needs the sizes that are unknown (-1) in {list(self.shape)}", (self, "shape")
-            )
-        return self.trace.full(self.shape, value, dtype or self.dtype)
+        if self.shape == UNKNOWN_RANK:
+            raise Declined("the op needs the sizes, and the rank is unknown ([-2])", (self, "shape"))
+        return full(self.shape, value, dtype or self.dtype)
 
     @property
     def source(self) -> Tensor:
-        """The input as the request has it, if this is one widened for computing; else the tensor itself."""
-        return self.trace.sources.get(self, self)
+        """The input as the request has it, if this tensor stands for one; else the tensor itself."""
+        source: Tensor = current().variables.get(self, self)
+        return source
 
     def assign(self, value: Tensor) -> Tensor:
         """Writes `value` to this input once the op has run, and gives `value`."""
-        target = self.source
-        if target.primitive is not None or target.value is not None:
-            raise InvalidDefinition("only an input of the op can be written")
-        self.trace.writes[target] = value = value.broadcast_to(p.Assign.infer((target, value), {})[0])
+        target, writes = self.source, current().writes
+        if not target.is_input:
+            raise InvalidDefinition("only an input can be written")
+        if not isinstance(value, Tensor):
+            value = full((), value, self.dtype)
+        if target in writes and _loses_write(value, writes[target], target):
+            raise InvalidDefinition(
+                "this write would undo an earlier one, since an input keeps its old value within an op; "
+                "compute it from what the earlier assign gave"
+            )
+        writes[target] = value = value.broadcast_to(written_shape(target, value))
         return value
+
+
+def full(shape: Sequence[int], value: float, dtype: str) -> Tensor:
+    return BUILT_IN["Fill"](shape=tuple(shape), value=value, dst_type=dtype)
+
+
+def matmul(a: Tensor, b: Tensor, *, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
+    """The product of the last two axes."""
+    product = BUILT_IN["MatMul" if a.rank == b.rank == 2 else "BatchMatMul"]
+    return product(a, b, transpose_a=transpose_a, transpose_b=transpose_b, dst_type=a.dtype)
+
+
+def written_shape(target: Node, value: Node) -> Shape:
+    joint = shapes.broadcast(target.shape, value.shape)
+    if joint is None or not shapes.compatible(joint, target.shape):
+        raise InvalidRequest(
+            f"a written input must have the new shape {list(value.shape)}, got {list(target.shape)}",
+            (target, "shape"),
+        )
+    return target.shape
+
+
+def _loses_write(value: Tensor, earlier: Tensor, target: Tensor) -> bool:
+    """Whether the value is worked out from the target's old value, and not from the one written since."""
+    pending, seen = [*value.operands], set()
+    while pending:
+        node = pending.pop()
+        if node is earlier:
+            return False
+        if node not in seen:
+            seen.add(node)
+            pending += node.operands
+    return target in seen

@@ -1,5 +1,6 @@
 """What an op is written with, in this package and in plugins."""
 
+from expanders import primitives
 from expanders.expansion.annotations import (
     AnyTensor,
     Axes,
@@ -19,19 +20,37 @@ from expanders.expansion.annotations import (
     Numeric,
     NumericOrBool,
     OnCpu,
+    OutputDType,
     OutputShape,
     OutputSwitch,
+    Positive,
     Probability,
     Sizes,
     Steps,
     choice,
 )
 from expanders.expansion.cell import expander
-from expanders.ir import primitives
-from expanders.ir.tensor import Tensor
+from expanders.ir.builder import with_derivative
+from expanders.ir.tensor import Tensor, full, matmul
 from expanders.ops.expectations import expect_broadcastable, expect_shape
-from expanders.ops.functions import equal, erf, exp, log, maximum, minimum, rsqrt, sqrt, tanh, where
-from expanders.ops.stable import expm1, log1p, log_softmax, sigmoid, softmax, softplus
+from expanders.ops.functions import (
+    concat,
+    equal,
+    erf,
+    erfc,
+    exp,
+    expm1,
+    iota,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    rsqrt,
+    sqrt,
+    tanh,
+    where,
+)
+from expanders.ops.stable import log_softmax, sigmoid, softmax, softplus
 from expanders.support.errors import Declined, InvalidRequest
 
 __all__ = [
@@ -55,23 +74,30 @@ __all__ = [
     "Numeric",
     "NumericOrBool",
     "OnCpu",
+    "OutputDType",
     "OutputShape",
     "OutputSwitch",
+    "Positive",
     "Probability",
     "Sizes",
     "Steps",
     "Tensor",
     "choice",
+    "concat",
     "equal",
     "erf",
+    "erfc",
     "exp",
     "expander",
     "expect_broadcastable",
     "expect_shape",
     "expm1",
+    "full",
+    "iota",
     "log",
     "log1p",
     "log_softmax",
+    "matmul",
     "maximum",
     "minimum",
     "primitives",
@@ -82,4 +108,5 @@ __all__ = [
     "sqrt",
     "tanh",
     "where",
+    "with_derivative",
 ]

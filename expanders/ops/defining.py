@@ -8,7 +8,7 @@ import numpy as np
 
 from expanders.ir.arrays import over, widest
 from expanders.ir.registry import domain_registry, vm_impl_registry
-from expanders.vm import kernels
+from expanders.ir.tensor import BUILT_IN
 
 # A definition takes and gives arrays; NumPy's own types would only be noise in a formula.
 Array = Any
@@ -23,7 +23,7 @@ ABSOLUTE_ERROR_ONLY = frozenset(
 
 def definition_key(op: str) -> str:
     """Tanh names both a primitive and an op, and the op's definition must not be the primitive's kernel."""
-    return f"op:{op}" if op in kernels.NAMES else op
+    return f"op:{op}" if op in BUILT_IN else op
 
 
 def _with_attrs(function: Function, attrs: "dict[str, Any]") -> Function:

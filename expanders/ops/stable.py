@@ -4,34 +4,15 @@ Each states its own derivative, because the steps of a stable form have kinks an
 function itself does not have.
 """
 
-from expanders.ir import primitives as p
+from expanders import primitives as p
+from expanders.ir.builder import with_derivative
 from expanders.ir.tensor import Over, Tensor
-from expanders.ir.trace import Derivative, DerivativeRule
-from expanders.ops.functions import equal, exp, log, maximum, tanh, where
-
-
-def with_derivative(x: Tensor, y: Tensor, rule: DerivativeRule, elementwise: bool = True) -> Tensor:
-    """`y`, a function of `x` alone, to be differentiated by `rule(x, y, dy)`."""
-    if y.primitive is not None and y is not x:
-        y.trace.derivatives[y] = Derivative(x, rule, elementwise)
-    return y
+from expanders.ops.functions import exp, log, log1p, maximum
 
 
 def sigmoid(x: Tensor) -> Tensor:
     """1 / (1 + e^-x). Where e^-x overflows, this is still the right 0."""
-    return with_derivative(x, p.Reciprocal.of(1 + exp(-x)), lambda x, y, dy: dy * (y * (1 - y)))
-
-
-def log1p(x: Tensor) -> Tensor:
-    """ln(1 + x) for a finite x. The quotient cancels the rounding error of 1 + x."""
-    rounded = 1 + x
-    y = where(equal(rounded, 1), x, log(rounded) * (x / (rounded - 1)))
-    return with_derivative(x, y, lambda x, y, dy: dy / (1 + x))
-
-
-def expm1(x: Tensor) -> Tensor:
-    """e^x - 1, as a product that does not cancel near 0."""
-    return with_derivative(x, tanh(0.5 * x) * (exp(x) + 1), lambda x, y, dy: dy * exp(x))
+    return with_derivative(x, p.Reciprocal(1 + exp(-x)), lambda x, y, dy: dy * (y * (1 - y)))
 
 
 def softplus(x: Tensor) -> Tensor:

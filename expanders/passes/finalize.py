@@ -1,54 +1,106 @@
-"""The last step of every expansion: writes become nodes, outputs become distinct, dead nodes go."""
+"""What makes a graph a reply: writes become nodes that reach an output, and outputs are distinct."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from expanders.ir import primitives as p
+from expanders import primitives as p
+from expanders.ir.builder import Builder, current
 from expanders.ir.graph import Graph, reachable
+from expanders.ir.node import Attrs
+from expanders.ir.primitive import Primitive
+from expanders.ir.rewrite import rewrite
 from expanders.ir.shapes import UNKNOWN, UNKNOWN_RANK
 from expanders.ir.tensor import Tensor
-from expanders.ir.trace import Trace
+from expanders.passes.legality import Legality
+from expanders.primitives.writes import WRITES
+from expanders.support.errors import Declined
 
 
-def finalize(
-    trace: Trace,
-    inputs: Sequence[Tensor],
-    results: Sequence[Tensor],
-    formats: Sequence[str] | None,
-    writes: dict[Tensor, Tensor],
-    chains_writes: bool,
-) -> Graph:
-    outputs = _with_writes(results, writes, chains_writes) if writes else list(results)
-    taken = set()
-    for position, output in enumerate(outputs):
-        # AKG never writes an output that is an input, or that is listed a second time.
-        if output.primitive is None or output in taken:
-            output = outputs[position] = _copy(output)
-        taken.add(output)
-        if formats:
-            output.format = formats[position]
-    live = reachable(trace.nodes, outputs)
-    return Graph(inputs, list(filter(live.__contains__, trace.nodes)), outputs)
+def finalize(graph: Graph, target: Legality, chains_writes: bool = False) -> Graph:
+    """It takes the graph over, and may change the formats of its output nodes."""
+    with Builder() as builder:
+        outputs = _with_writes(graph, target, chains_writes) if graph.writes else list(graph.outputs)
+        taken = set()
+        for position, output in enumerate(outputs):
+            # A back end never writes an output that is an input, or that is listed a second time.
+            if output.primitive is None or output in taken:
+                output = outputs[position] = _copy(output, target)
+            taken.add(output)
+            if graph.output_formats:
+                output.format = graph.output_formats[position]
+    return Graph(graph.inputs, [*graph.nodes, *builder.nodes], outputs)
 
 
-def _with_writes(results: Sequence[Tensor], writes: dict[Tensor, Tensor], chain_all: bool) -> list[Tensor]:
-    outputs = list(results)
+def _with_writes(graph: Graph, target: Legality, chain_all: bool) -> list[Tensor]:
+    outputs = list(graph.outputs)
+    can_assign = target.has(p.Assign) and not (chain_all and target.has(p.InplaceAssign))
     assigned: dict[int, Tensor] = {}
-    for target, value in writes.items():
-        free = [at for at, result in enumerate(results) if result is value and at not in assigned]
-        if free and not chain_all:
-            assigned[free[0]] = target
+    for variable, value in graph.writes.items():
+        free = [at for at, result in enumerate(graph.outputs) if result is value and at not in assigned]
+        if free and can_assign:
+            assigned[free[0]] = variable
+        elif target.has(p.InplaceAssign):
+            outputs[0] = p.InplaceAssign(variable, value, outputs[0])
         else:
-            outputs[0] = p.InplaceAssign.apply((target, value, outputs[0]), {"fake_output": True})
-    for position, target in assigned.items():
-        outputs[position] = p.Assign.apply((target, outputs[position]))
+            advice = "Assign or InplaceAssign" if free else "InplaceAssign"
+            raise Declined(
+                f"target {target.name} cannot write an input here; adding {advice} would unblock it"
+            )
+    for position, variable in assigned.items():
+        outputs[position] = p.Assign(variable, outputs[position])
     return outputs
 
 
-def _copy(tensor: Tensor) -> Tensor:
-    emit = tensor.trace.emit_distinct
+def _copy(tensor: Tensor, target: Legality) -> Tensor:
+    shape = {"shape": tensor.shape}
+    ways: list[tuple[Primitive, Attrs]] = [
+        (p.Reshape, shape),
+        (p.BroadcastTo, shape),
+        (p.Cast, {"dst_type": tensor.dtype}),
+    ]
     if tensor.shape == UNKNOWN_RANK or tensor.shape.count(UNKNOWN) > 1:
-        # A Reshape cannot state this shape.
-        return emit(p.Cast, (tensor,), {"dst_type": tensor.dtype})
-    return emit(p.BroadcastTo if tensor.is_constant else p.Reshape, (tensor,), {"shape": tensor.shape})
+        del ways[:2]
+    elif UNKNOWN in tensor.shape:
+        del ways[1]
+    elif tensor.is_constant:
+        ways[:2] = ways[1::-1]
+    for primitive, attrs in ways:
+        if target.has(primitive):
+            copy = Tensor(*primitive.infer((tensor,), attrs), primitive, (tensor,), attrs)
+            current().nodes.append(copy)
+            return copy
+    advice = " or ".join(primitive.name for primitive, _ in ways)
+    raise Declined(f"target {target.name} cannot copy an output; adding {advice} would unblock it")
+
+
+def defer_writes(graph: Graph, target: Legality) -> Graph:
+    """Hands to `finalize` each write node that would be lost as it stands, and drops those undone."""
+    while writers := [node for node in graph.nodes if node.primitive in WRITES]:
+        last = {node.operands[0]: node for node in writers if node.operands[0] not in graph.writes}
+        live = reachable(graph.nodes, [*graph.outputs, *graph.writes.values()])
+        final = set(last.values())
+        staying = {node for node in final if node in live and target.has(node.primitive)}
+        if len(staying) == len(writers):
+            break
+
+        def rule(
+            node: Tensor,
+            operands: tuple[Tensor, ...],
+            final: set[Tensor] = final,
+            staying: set[Tensor] = staying,
+        ) -> Tensor | None:
+            if node.primitive not in WRITES or node in staying:
+                return None
+            variable, value = operands[0], operands[1].broadcast_to(operands[0].shape)
+            if node in final:
+                current().writes[variable] = value
+            return value if node.primitive is p.Assign else operands[2]
+
+        graph = rewrite(graph, rule)
+    return graph
+
+
+def drop_scalar_reshapes(graph: Graph) -> Graph:
+    """A scalar is [1] on the wire, so a Reshape between the two does nothing there."""
+    idle = {node for node in graph.nodes if node.primitive is p.Reshape and node.shape in ((), (1,))}
+    idle = {node for node in idle if node.operands[0].shape in ((), (1,))}
+    return rewrite(graph, lambda node, operands: operands[0] if node in idle else None) if idle else graph

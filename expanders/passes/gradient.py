@@ -1,14 +1,15 @@
-"""Reverse-mode differentiation of a trace."""
+"""Reverse-mode differentiation of the graph being built."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
+from expanders import primitives as p
 from expanders.ir import dtypes, shapes
-from expanders.ir import primitives as p
+from expanders.ir.builder import current
 from expanders.ir.tensor import Tensor
-from expanders.ops.functions import equal, where
-from expanders.support.errors import InvalidDefinition
+from expanders.support.errors import ExpanderError, InvalidDefinition
 
 # These give one operand a gradient of exactly 0 wherever the other was chosen.
 _CHOOSERS = (p.Select, p.Maximum, p.Minimum)
@@ -19,56 +20,78 @@ _HARMLESS = (*_CHOOSERS, p.Add, p.Sub, p.Neg, p.Cast)
 def backpropagate(
     results: Sequence[Tensor], seeds: Sequence[Tensor], inputs: Sequence[Tensor]
 ) -> list[Tensor]:
-    """The gradient of sum(result seed) with respect to each input."""
-    forward = tuple(inputs[0].trace.nodes)
+    """The gradient of sum(result seed) with respect to each input.
+
+    The bprop of a node with several results gets them, and their gradients or None, as two tuples.
+    """
+    builder = current()
+    forward, stated = tuple(builder.nodes), builder.derivatives
     varying = set(inputs)
     for node in forward:
-        if node.dtype in dtypes.INEXACT and not varying.isdisjoint(node.operands):
-            varying.add(node)
+        if not varying.isdisjoint(stated[node][0] if node in stated else node.operands):
+            varying.update(result for result in node.results if result.dtype in dtypes.INEXACT)
     gradients: dict[Tensor, Tensor] = {}
     masked: set[Tensor] = set()
 
     def accumulate(tensor: Tensor, gradient: Tensor) -> None:
-        gradient = gradient.sum_to(tensor.shape).astype(tensor.dtype)
+        if not shapes.same(gradient.shape, tensor.shape):
+            gradient = _widened(gradient).sum_to(tensor.shape)
+        gradient = gradient.astype(tensor.dtype)
         if shapes.is_static(tensor.shape):
             gradient = gradient.reshape(tensor.shape)
         gradients[tensor] = gradients[tensor] + gradient if tensor in gradients else gradient
 
-    for result, seed in zip(results, seeds):
-        accumulate(result, seed)
-    for node in reversed(forward):
-        if node not in gradients or node not in varying:
-            continue
-        dnode = gradients.pop(node)
-        for operand, gradient in _contributions(node, dnode):
+    def step_back(node: Tensor) -> None:
+        dresults = [gradients.pop(result, None) for result in node.results]
+        for operand, gradient in _contributions(node, dresults):
             if gradient is None or operand not in varying:
                 continue
             # A branch that was not chosen may hold NaN or infinity, which 0 times it would let through.
             if node in masked and _can_spoil(node):
-                gradient = where(equal(dnode, 0), 0, gradient)
-            if node in masked or (node.primitive in _CHOOSERS and node not in node.trace.derivatives):
+                gradient = p.Select(p.Equal(dresults[0], 0), 0, gradient)  # type: ignore[arg-type]
+            if node in masked or (node.primitive in _CHOOSERS and node not in stated):
                 masked.add(operand)
             accumulate(operand, gradient)
+
+    for result, seed in zip(results, seeds):
+        accumulate(result, seed)
+    for node in reversed(forward):
+        if any(result in gradients and result in varying for result in node.results):
+            first_new = len(builder.nodes)
+            try:
+                step_back(node)
+            except ExpanderError as error:
+                error.origin = error.origin or node.origin
+                raise
+            for new in builder.nodes[first_new:] if node.origin else ():
+                new.origin = node.origin
     return [gradients[x] if x in gradients else x.full_like(0) for x in inputs]
 
 
-def _contributions(node: Tensor, dnode: Tensor) -> list[tuple[Tensor, Tensor | None]]:
-    if node in node.trace.derivatives:
-        argument, derivative, _ = node.trace.derivatives[node]
-        return [(argument, derivative(argument, node, dnode))]
-    assert node.primitive is not None
-    gradients = node.primitive.with_attrs(node.attrs).bprop(*node.operands, node, dnode)
-    if isinstance(gradients, Tensor):
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.floating() if tensor.dtype in dtypes.HALVES else tensor
+
+
+def _contributions(node: Tensor, dresults: list[Any]) -> list[tuple[Tensor, Tensor | None]]:
+    primitive, stated = node.primitive, current().derivatives.get(node)
+    arguments, rule = stated[:2] if stated else (node.operands, primitive.with_attrs(node.attrs).bprop)
+    if node.further_results:
+        gradients = rule(*arguments, node.results, tuple(dresults))
+    elif primitive.is_builtin and primitive.rounds and primitive is not p.Cast and not stated:
+        # A rule of several steps would round at each of them.
+        gradients = rule(*map(_widened, (*arguments, node, *dresults)))
+    else:
+        gradients = rule(*arguments, node, *dresults)
+    if gradients is None or isinstance(gradients, Tensor):
         gradients = (gradients,)
-    if len(gradients) != len(node.operands):
-        raise InvalidDefinition(f"the bprop of {node.op} must give {len(node.operands)} gradient(s)")
-    return list(zip(node.operands, gradients))
+    if len(gradients) != len(arguments):
+        raise InvalidDefinition(f"the bprop of {node.op} must give {len(arguments)} gradient(s)")
+    return list(zip(arguments, gradients))
 
 
 def _can_spoil(node: Tensor) -> bool:
-    assert node.primitive is not None
-    if node in node.trace.derivatives:
-        return node.trace.derivatives[node].elementwise
+    if stated := current().derivatives.get(node):
+        return stated[2]
     scales = node.primitive is p.Mul and any(each.is_constant for each in node.operands)
     return (
         node.primitive.elementwise

@@ -1,18 +1,22 @@
-"""The float type that an op computes in, and the types that its results are rounded to."""
+"""The float type that an op computes in, and where half precision will do."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from expanders import primitives as p
 from expanders.ir import dtypes
-from expanders.ir import primitives as p
+from expanders.ir.builder import current
+from expanders.ir.graph import Graph, postponed
 from expanders.ir.node import TensorType
+from expanders.ir.primitive import constant
+from expanders.ir.rewrite import rewrite
 from expanders.ir.tensor import Tensor
-from expanders.ir.trace import Trace
+from expanders.primitives.products import PRODUCTS
 
 _DOUBLES = frozenset({"float64", "complex128"})
 # A compiler accumulates in the declared type, so these round at every element.
-_ACCUMULATING = (p.ReduceSum, p.ReduceProd)
+_ACCUMULATING = frozenset({p.ReduceSum, p.ReduceProd, p.ScatterAdd})
 
 
 def working_dtype(tensors: Sequence[TensorType], others: Sequence[str | None] = ()) -> str:
@@ -22,76 +26,84 @@ def working_dtype(tensors: Sequence[TensorType], others: Sequence[str | None] = 
     return "float32" if _DOUBLES.isdisjoint(others) else "float64"
 
 
-def widen(trace: Trace, inputs: Sequence[Tensor]) -> list[Tensor]:
+def widen(inputs: Sequence[Tensor]) -> list[Tensor]:
     """The inputs with every float in the working type. A cast that the op never uses is dropped later."""
-    working = trace.float_dtype
-    attrs = {"dst_type": working}
+    builder = current()
+    working = builder.float_dtype
     widened = []
     for tensor in inputs:
-        if tensor.dtype == working or tensor.dtype not in dtypes.FLOATS:
-            widened.append(tensor)
-        else:
-            wide = trace.emit(p.Cast, (tensor,), attrs, (tensor.shape, working, tensor.format))
-            trace.sources[wide] = tensor
-            widened.append(wide)
+        if tensor.dtype != working and tensor.dtype in dtypes.FLOATS:
+            source, tensor = tensor, p.Cast.emit((tensor,), {"dst_type": working})
+            builder.variables[tensor] = source
+        widened.append(tensor)
     return widened
 
 
-def round_results(
-    trace: Trace, results: Sequence[Tensor], result_dtypes: Sequence[str], forced: str | None
-) -> list[Tensor]:
-    """The results in their dtypes. The trace's writes are rounded to theirs too."""
-    if trace.sources and not forced:
-        half = next(iter(trace.sources.values())).dtype
-        if half in dtypes.HALVES and _needs_no_widening(
-            trace, half, [*results, *trace.writes], result_dtypes
-        ):
-            results = _narrowed(trace, half, results)
-    rounded = list(map(Tensor.astype, results, result_dtypes))
-    for target, value in trace.writes.items():
-        trace.writes[target] = value.astype(target.dtype)
-    return rounded
+def narrow(graph: Graph, half: str, wide: str) -> Graph:
+    """The same steps in the inputs' own half type."""
+
+    def in_half(node: Tensor, operands: tuple[Tensor, ...]) -> Tensor:
+        if node.primitive is p.Cast and node.operands[0].is_input and node.dtype == wide != operands[0].dtype:
+            return operands[0].astype(half)
+        attrs = {**node.attrs, "dst_type": half} if node.attrs.get("dst_type") == wide else node.attrs
+        narrowed: Tensor = node.primitive(*[as_half(each) for each in operands], **attrs)
+        return narrowed
+
+    def as_half(operand: Tensor) -> Tensor:
+        return constant(operand.value, half) if operand.dtype == wide and operand.is_constant else operand
+
+    return rewrite(postponed(graph, [node for node in graph.nodes if node.dtype == wide])[0], in_half)
 
 
-def _needs_no_widening(
-    trace: Trace, half: str, roots: Sequence[Tensor], result_dtypes: Sequence[str]
-) -> bool:
-    """Whether all floats are of one half type, and no step rounds or one does and the rest only move data."""
-    steps = trace.nodes[len(trace.sources) :]
+def needs_no_widening(graph: Graph, steps: Sequence[Tensor], half: str) -> bool:
+    """Whether all floats are of one half type, and no step rounds or one does and the rest only move data.
+
+    `steps` are all that the op traced, whether or not the graph has kept them.
+    """
     computing = rounding = 0
     for node in steps:
         primitive = node.primitive
-        assert primitive is not None
         if primitive is p.Cast:
-            if node.dtype in dtypes.INEXACT and node.dtype != half and node.operands[0].dtype != "bool":
+            (source,) = node.operands
+            is_exact = source.dtype == "bool" or (source.is_input and source.dtype == half)
+            if node.dtype in dtypes.INEXACT and node.dtype != half and not is_exact:
                 return False
         elif not primitive.only_moves_data:
             computing += 1
             rounding += primitive.rounds and node.dtype in dtypes.INEXACT
             if rounding and (computing > 1 or primitive in _ACCUMULATING or not node.operands):
                 return False
-    for tensor in [*roots, *[operand for node in steps for operand in node.operands]]:
+        elif not node.operands and node.value is None:
+            return False
+    for tensor in [*graph.writes, *[operand for node in steps for operand in node.operands]]:
         if tensor.primitive is None and tensor.dtype != half and tensor.dtype in dtypes.INEXACT:
             is_exact_constant = tensor.value is not None and dtypes.half_holds(half, tensor.value)
             if not is_exact_constant:
                 return False
-    return dtypes.INEXACT.intersection([*result_dtypes, *[x.dtype for x in trace.sources.values()]]) == {half}
+    return dtypes.INEXACT.intersection([output.dtype for output in graph.outputs]) <= {half}
 
 
-def _narrowed(trace: Trace, half: str, results: Sequence[Tensor]) -> list[Tensor]:
-    """The same steps on the inputs as they came."""
-    wide = trace.float_dtype
-    narrow = trace.sources.copy()
+def narrow_products(graph: Graph) -> Graph:
+    """Feeds a product the half-precision values that its operands were widened from, as matrix units want."""
+    if PRODUCTS.isdisjoint([node.primitive for node in graph.nodes]):
+        return graph
+    halves: dict[Tensor, Tensor] = {}
 
-    def narrowed(tensor: Tensor) -> Tensor:
-        if tensor in narrow:
-            return narrow[tensor]
-        return trace.constant(tensor.value, half) if tensor.is_constant and tensor.dtype == wide else tensor
+    def rule(node: Tensor, operands: tuple[Tensor, ...]) -> Tensor | None:
+        primitive = node.primitive
+        if primitive is p.Cast:
+            if operands[0].dtype in dtypes.HALVES and dtypes.is_lossless(operands[0].dtype, node.dtype):
+                halves[node] = operands[0]
+        elif primitive in PRODUCTS or primitive.only_moves_data:
+            floats = [each for each in node.operands if each.dtype in dtypes.FLOATS]
+            if floats and all(
+                each in halves and halves[each].dtype == halves[floats[0]].dtype for each in floats
+            ):
+                narrowed: Tensor = primitive(*map(halves.get, node.operands, operands), **node.attrs)
+                if primitive in PRODUCTS:
+                    return narrowed
+                if dtypes.half_holds(narrowed.dtype, node.attrs.get("pad_val", 0)):
+                    halves[node] = narrowed
+        return None
 
-    for node in trace.nodes[len(narrow) :]:
-        assert node.primitive is not None
-        attrs = {**node.attrs, "dst_type": half} if node.attrs.get("dst_type") == wide else node.attrs
-        narrow[node] = node.primitive.apply(tuple(map(narrowed, node.operands)), attrs)
-    for target, value in trace.writes.items():
-        trace.writes[target] = narrowed(value)
-    return list(map(narrowed, results))
+    return rewrite(graph, rule)

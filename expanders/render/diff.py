@@ -20,7 +20,7 @@ Pairs = dict[Node, Node]
 
 def lines(old: CompositeGraph, new: CompositeGraph, old_name: str, new_name: str) -> list[str]:
     """Renames the new graph's tensors after their counterparts in the old one."""
-    pairs = dict(zip(new.inputs, old.inputs))
+    pairs: Pairs = dict(zip(new.inputs, old.inputs))
     _pair_equal_values(old, new, pairs)
     _pair_similar_steps(old, new, pairs)
     _pair_equal_values(old, new, pairs)

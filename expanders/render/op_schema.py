@@ -6,7 +6,7 @@ A schema cannot relate one shape to another, so a request that it accepts may st
 from typing import Any
 
 from expanders.expansion.annotations import any_case
-from expanders.expansion.cell import Cell
+from expanders.expansion.op import Op
 from expanders.expansion.signature import Attr, Input, OpSignature
 from expanders.ir import dtypes
 from expanders.ir.signature import REQUIRED
@@ -15,7 +15,7 @@ from expanders.wire import schema
 Schema = dict[str, Any]
 
 
-def for_op(cell: Cell) -> Schema:
+def for_op(cell: Op) -> Schema:
     envelope, flat = schema.load("envelope"), schema.load("flat")
     return {
         "$schema": envelope["$schema"],
@@ -32,9 +32,9 @@ def for_op(cell: Cell) -> Schema:
     }
 
 
-def _info(cell: Cell, flat: bool) -> Schema:
+def _info(cell: Op, flat: bool) -> Schema:
     signature = cell.signature
-    attrs = [attr for attr in signature.attrs.values() if not (flat and attr.kind.envelope_only)]
+    attrs = [attr for attr in signature.attrs.values() if not (flat and attr.annotation.envelope_only)]
     required = [attr for attr in attrs if attr.default is REQUIRED and attr.name not in cell.attrs]
     attr_list: Schema = {
         "items": {"allOf": [_attr_value(attr, attr in required, flat) for attr in attrs] or [True]}
@@ -52,7 +52,7 @@ def _info(cell: Cell, flat: bool) -> Schema:
 
 
 def _tensor(declared: Input) -> Schema:
-    allowed = dtypes.in_order(declared.kind.dtypes)
+    allowed = dtypes.in_order(declared.annotation.dtypes)
     return {"title": declared.name, "properties": {"data_type": any_case(allowed)}}
 
 
@@ -75,8 +75,10 @@ def _named(attr: Attr, flat: bool) -> Schema:
 
 
 def _attr_value(attr: Attr, required: bool, flat: bool) -> Schema:
-    value: Schema = attr.kind.schema if required else {"anyOf": [attr.kind.schema, {"type": "null"}]}
-    value = {"title": attr.name, "description": attr.kind.description, **value}
+    value: Schema = (
+        attr.annotation.schema if required else {"anyOf": [attr.annotation.schema, {"type": "null"}]}
+    )
+    value = {"title": attr.name, "description": attr.annotation.description, **value}
     if attr.default is not REQUIRED:
         value["default"] = attr.default
     if flat:

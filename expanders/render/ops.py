@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from expanders.expansion import catalogue
-from expanders.expansion.cell import Cell
+from expanders.expansion.op import Op
 from expanders.expansion.signature import Attr
 from expanders.ir import dtypes
 from expanders.ir.signature import REQUIRED
@@ -13,7 +13,7 @@ from expanders.ir.signature import REQUIRED
 Description = dict[str, Any]
 
 
-def describe(cell: Cell) -> Description:
+def describe(cell: Op) -> Description:
     signature = cell.signature
     attrs = [
         _describe_attr(attr, cell.attrs.get(attr.name, attr.default)) for attr in signature.attrs.values()
@@ -29,8 +29,8 @@ def describe(cell: Cell) -> Description:
         "inputs": [
             {
                 "name": each.name,
-                "takes": each.kind.description,
-                "dtypes": dtypes.in_order(each.kind.dtypes),
+                "takes": each.annotation.description,
+                "dtypes": dtypes.in_order(each.annotation.dtypes),
                 "optional": each.optional,
                 "variadic": each.variadic,
             }
@@ -42,7 +42,7 @@ def describe(cell: Cell) -> Description:
 
 
 def _describe_attr(attr: Attr, default: Any) -> Description:
-    described = {"name": attr.name, "takes": attr.kind.description, "required": default is REQUIRED}
+    described = {"name": attr.name, "takes": attr.annotation.description, "required": default is REQUIRED}
     return described if default is REQUIRED else {**described, "default": default}
 
 

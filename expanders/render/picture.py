@@ -4,7 +4,7 @@ import re
 
 import graphviz
 
-from expanders.ir.contracting import Reduction
+from expanders.primitives.reduction import Reduction
 from expanders.render.text import call_text, type_text
 from expanders.support.errors import ExpanderError
 from expanders.support.log import printable

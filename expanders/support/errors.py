@@ -4,6 +4,8 @@ import reprlib
 from collections.abc import Iterable
 from typing import Any
 
+_LONGEST_NAME = 100
+
 
 class ExpanderError(Exception):
     """The base of every error this package raises.
@@ -13,6 +15,8 @@ class ExpanderError(Exception):
     """
 
     exit_status = 1
+    # The position and description of the node at fault, in a composite graph.
+    origin: "tuple[int, str] | None" = None
 
     def __init__(self, reason: str, subject: Any = None, path: str = "") -> None:
         super().__init__(reason)
@@ -48,7 +52,7 @@ class Declined(ExpanderError):
 
 class UnknownOp(Declined):
     def __init__(self, name: str, nearest: "tuple[str, ...]" = ()) -> None:
-        super().__init__(f"Generator do not support op: {name.lower()}")
+        super().__init__(f"Generator do not support op: {cut(name).lower()}")
         self.nearest = nearest
 
 
@@ -65,9 +69,14 @@ class InvalidDefinition(ExpanderError):
 
 
 class InvalidSetting(ExpanderError):
-    """An environment variable has a value that cannot be used."""
+    """An environment variable, a target or an option has a value that cannot be used."""
 
     exit_status = 2
+
+
+def cut(text: str) -> str:
+    """A name from the user as it is, unless it is too long to be one."""
+    return text if len(text) <= _LONGEST_NAME else f"{text[:_LONGEST_NAME]}..."
 
 
 def brief(value: object) -> str:
@@ -81,7 +90,27 @@ def brief(value: object) -> str:
 
 def explain(error: BaseException) -> str:
     """Our own errors speak for themselves; any other, such as a plugin's, needs its type."""
-    return str(error) if isinstance(error, ExpanderError) else f"{type(error).__name__}: {error}"
+    text = str(error) if isinstance(error, ExpanderError) else f"{type(error).__name__}: {error}"
+    return (
+        text if isinstance(error, ExpanderError) or not hasattr(error, "place") else f"{error.place}: {text}"
+    )
+
+
+def blame_plugin(error: Exception) -> None:
+    """Has a mistake in a user's op name the last line of the user's that it passed through."""
+    if isinstance(error, ExpanderError) and not isinstance(error, InvalidDefinition):
+        return
+    frames, place, package = error.__traceback__, "", None
+    while frames:
+        module = frames.tb_frame.f_globals.get("__name__", "").partition(".")[0]
+        package = package or (None if module == "expanders" else module)
+        if module == package:
+            place = f"{frames.tb_frame.f_code.co_filename}:{frames.tb_lineno}"
+        frames = frames.tb_next
+    if place and not hasattr(error, "place"):
+        vars(error)["place"] = place
+        if isinstance(error, ExpanderError):
+            error.reason = f"{place}: {error.reason}"
 
 
 def status_of(error: BaseException) -> int:

@@ -1,4 +1,4 @@
-"""Attrs that an op does not have, but that were probably meant for one that it does."""
+"""Names that do not exist, but were probably meant for one that does."""
 
 from collections.abc import Collection, Iterator
 from functools import lru_cache
@@ -7,6 +7,13 @@ from typing import Optional
 _BOOKKEEPING = frozenset({"input_names", "output_names", "side_effect_mem", "use_locking", "n", "dst_type"})
 _MOST_COMPARED = 100
 _LONGEST_COMPARED = 100
+
+
+def nearest(name: str, known: Collection[str]) -> "list[str]":
+    """The names that a misspelt one most resembles."""
+    from difflib import get_close_matches
+
+    return get_close_matches(name[:_LONGEST_COMPARED], known, cutoff=0.7)
 
 
 def near_misses(known: "frozenset[str]", given: Collection[str]) -> Iterator["tuple[str, str]"]:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 
 from expanders.ir import shapes
 from expanders.ir.arrays import Array, Outcome, numpy_dtype, rounded
 from expanders.ir.node import Node
-from expanders.ir.primitives import Write
 from expanders.ir.shapes import Shape
-from expanders.support.errors import InvalidGraph, brief, explain
+from expanders.ir.signature import group_dtypes, match_operands
+from expanders.primitives.writes import WRITES
+from expanders.support.errors import ExpanderError, InvalidGraph, brief, explain
 from expanders.vm import memory
+from expanders.vm.fused import FusedStep
 from expanders.vm.planning import Plan, Step, plan
 from expanders.wire.document import Json
 from expanders.wire.graph import CompositeGraph
@@ -57,37 +59,63 @@ def _converts(array: Array, dtype: str) -> bool:
     return target not in "biu" or bool(np.array_equal(rounded(array, dtype), array))
 
 
-def execute(planned: Plan, inputs: Sequence[Array], computed_as: Mapping[str, str] | None = None) -> Outcome:
-    """`computed_as` puts other dtypes in the place of declared ones."""
-    graph, retype = planned.graph, (computed_as or {}).get
-    values = {
-        node: rounded(array, retype(node.dtype, node.dtype)) for node, array in zip(graph.inputs, inputs)
-    }
-    positions = {node: position for position, node in enumerate(graph.inputs)}
-    writes = {}
+def execute(
+    planned: Plan,
+    inputs: Sequence[Array],
+    computed_as: Mapping[str, str] | None = None,
+    observe: Callable[[Node, Array], Array] | None = None,
+) -> Outcome:
+    """`computed_as` puts other dtypes in the place of declared ones. `observe` may replace each result."""
+    graph = planned.graph
+
+    def dtype_of(node: Node) -> str:
+        return computed_as.get(node.dtype, node.dtype) if computed_as else node.dtype
+
+    values: dict[Node, Array] = {node: rounded(x, dtype_of(node)) for node, x in zip(graph.inputs, inputs)}
+    positions: dict[Node, int] = {node: position for position, node in enumerate(graph.inputs)}
+    # Later nodes see what a fused node has written. A primitive's write is held back, as a reply's must be,
+    # and only a fused node that writes the same input starts from it.
+    writes: dict[Node, Array] = {}
     with np.errstate(all="ignore"):
         for index, step in enumerate(planned.steps):
-            node = step.node
+            node, function = step.node, step.function
             try:
-                operands = tuple(
-                    values[each] if each in values else _constant(each, retype(each.dtype, each.dtype))
-                    for each in node.operands
-                )
-                values[node] = _evaluate(step, operands, retype(node.dtype, node.dtype))
+                operands = [values[x] if x in values else _constant(x, dtype_of(x)) for x in node.operands]
+                if isinstance(function, FusedStep):
+                    for at in function.written:
+                        operands[at] = writes.get(node.operands[at], operands[at])
+                    results, written = function(*operands)
+                    for at, value in written.items():
+                        target = node.operands[at]
+                        values[target] = writes[target] = rounded(value, dtype_of(target))
+                else:
+                    results = _evaluate(step, operands, dtype_of(node))
+                for result, value, shape in zip(node.results, results, step.shapes):
+                    array = _in_shape(rounded(value, dtype_of(result)), shape)
+                    values[result] = observe(result, array) if observe else array
+                if node.primitive.hook is not None:
+                    node.primitive.hook(node, tuple(operands), values[node])
             except MemoryError:
                 raise
             except Exception as error:
-                raise InvalidGraph(
-                    f"{node.op} failed: {explain(error)}", path=f"$.op_desc[{index}]"
-                ) from error
-            # Writes are held back, so that every read sees an input's value from before the op.
-            if isinstance(node.primitive, Write) and node.operands[0] in positions:
-                target = node.operands[0]
-                written = np.broadcast_to(operands[1], operands[0].shape).copy()
-                writes[positions[target]] = rounded(written, retype(target.dtype, target.dtype))
+                raise InvalidGraph(_failure(node, error), path=f"$.op_desc[{index}]") from error
+            if node.primitive in WRITES:
+                value = np.broadcast_to(operands[1], operands[0].shape).copy()
+                writes[node.operands[0]] = rounded(value, dtype_of(node.operands[0]))
             for spent in step.last_uses:
                 del values[spent]
-    return Outcome([np.array(values[node]) for node in graph.outputs], dict(sorted(writes.items())))
+    changed = sorted((positions[target], target) for target in writes if target in positions)
+    return Outcome([np.array(values[node]) for node in graph.outputs], {at: writes[x] for at, x in changed})
+
+
+def _failure(node: Node, error: Exception) -> str:
+    """Other producers are loose about dtypes, so the signature is only asked once NumPy has objected."""
+    if isinstance(error, TypeError):
+        try:
+            group_dtypes(node.op, match_operands(node.op, node.primitive.signatures, node.operands))
+        except ExpanderError as cause:
+            return cause.reason
+    return f"{node.op} failed: {explain(error)}"
 
 
 def _constant(node: Node, dtype: str) -> Array:
@@ -95,17 +123,14 @@ def _constant(node: Node, dtype: str) -> Array:
     return array.reshape(node.shape) if array.ndim else np.broadcast_to(array, node.shape)
 
 
-def _evaluate(step: Step, operands: tuple[Array, ...], dtype: str) -> Array:
+def _evaluate(step: Step, operands: Sequence[Array], dtype: str) -> Sequence[Any]:
     node = step.node
-    assert node.primitive is not None
     # A Cast to a dtype that is being replaced must not round to it on the way.
     value = operands[0] if node.op == "Cast" and dtype != node.dtype else step.function(*operands)
-    if isinstance(value, tuple):
-        raise InvalidGraph("a primitive must give one array")
-    result = _in_shape(rounded(value, dtype), step.shape)
-    if node.primitive.hook is not None:
-        node.primitive.hook(node, operands, result)
-    return result
+    results = value if isinstance(value, tuple) else (value,)
+    if len(results) != len(node.results) or (isinstance(value, tuple) and not node.further_results):
+        raise InvalidGraph("a primitive must give one array for each result")
+    return results
 
 
 def _in_shape(array: Array, shape: Shape) -> Array:

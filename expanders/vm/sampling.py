@@ -84,7 +84,7 @@ def as_stored(call: Call, arrays: Sequence[Array]) -> list[Array]:
     return [
         to_blocks(array) if fractal_nz.is_blocked(tensor) else array.reshape(shapes.stored(array.shape))
         for array, tensor in zip(arrays, call.inputs)
-    ]
+    ] + [rounded(np.zeros(shapes.stored(each.shape)), each.dtype) for each in call.attr_inputs]
 
 
 def for_graph(graph: Graph, regime: str, seed: int) -> list[Array]:

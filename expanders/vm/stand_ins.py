@@ -1,38 +1,122 @@
-"""Numbers that stand in for unknown sizes, so that a graph can be run."""
+"""Numbers that stand in for unknown sizes, so that a graph can be run.
+
+Sizes that the op takes to be equal get one number. The others differ, so that a mix-up shows.
+"""
 
 from __future__ import annotations
 
-from expanders.expansion.call import Call
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import cycle
+from typing import Any, Callable
+
+from expanders.expansion import fused
+from expanders.expansion.call import Call, bind
 from expanders.expansion.pipeline import expand_call
-from expanders.ir import shapes
+from expanders.ir import shapes, sizes
 from expanders.ir.graph import Graph
+from expanders.ir.node import Node
+from expanders.ir.primitive import Undeclared
 from expanders.ir.shapes import UNKNOWN, UNKNOWN_RANK, Shape
 from expanders.support.errors import Declined, ExpanderError
 
 _STAND_IN_SIZE = 3
+# What the sizes that nothing settles are given, in turn, until the op accepts them.
+_FREE_SIZES = ((3, 5, 2, 4), (_STAND_IN_SIZE,), (4,), (16,), (48,), (1,))
 _MOST_SIZES_TRIED = 8
 
 
 def sized(shape: Shape, size: int = _STAND_IN_SIZE) -> Shape:
-    """The shape with a stand-in for what is unknown."""
+    """The shape with one stand-in for whatever is unknown."""
     return (2, size) if shape == UNKNOWN_RANK else tuple(size if each == UNKNOWN else each for each in shape)
 
 
 def input_shapes(source: Call | Graph) -> list[Shape]:
     """The stored shapes of the inputs that are drawn for a call or a graph."""
-    return [shapes.stored(sized(tensor.shape)) for tensor in source.inputs]
+    if isinstance(source, Call):
+        return [shapes.stored(sized(tensor.shape)) for tensor in (*source.inputs, *source.attr_inputs)]
+    given = [node.shape for node in source.inputs]
+    if all(map(shapes.is_static, given)):
+        return given
+    return _solved(given, lambda tried: _infer_through(source, tried)) or list(map(sized, given))
 
 
 def with_known_sizes(call: Call) -> Call:
-    """The call with one stand-in for every unknown size: the first that the op accepts."""
     if all(shapes.is_static(tensor.shape) for tensor in call.inputs):
         return call
-    known = sorted({size for tensor in call.inputs for size in tensor.shape if size > 1}, reverse=True)
-    for size in (_STAND_IN_SIZE, *known[:_MOST_SIZES_TRIED], 1):
-        inputs = [tensor._replace(shape=sized(tensor.shape, size)) for tensor in call.inputs]
-        try:
-            expand_call(call._replace(inputs=inputs))
-        except ExpanderError:
+
+    def with_shapes(tried: Sequence[Shape]) -> Call:
+        return call._replace(inputs=[each._replace(shape=shape) for each, shape in zip(call.inputs, tried)])
+
+    def trace(tried: Sequence[Shape]) -> None:
+        expand_call(with_shapes(tried))
+
+    found = _solved([shapes.named(tensor.shape) for tensor in call.inputs], trace)
+    if found is None:
+        raise Declined("no numbers were found that can stand in for the sizes that are unknown (-1)")
+    return with_shapes(found)
+
+
+def _solved(given: Sequence[Shape], trace: Callable[[Sequence[Shape]], None]) -> list[Shape] | None:
+    """`trace` asks of the shapes all that the op does, and raises if they do not fit."""
+    ranked = [shape for shape in given if shape != UNKNOWN_RANK]
+    for shape_of_any_rank in ((2, _STAND_IN_SIZE), *sorted(ranked, key=len)[-1:]):
+        named = [shape_of_any_rank if shape == UNKNOWN_RANK else shape for shape in given]
+        with sizes.assumptions() as equations, suppress(ExpanderError):
+            trace(named)
+        for values in _solutions(named, equations):
+            tried = [tuple(sizes.evaluate(size, values.__getitem__) for size in shape) for shape in named]
+            with suppress(ExpanderError):
+                trace(tried)
+                return tried
+    return None
+
+
+def _solutions(named: Sequence[Shape], equations: Sequence[tuple[Any, Any]]) -> Iterator[dict[str, Any]]:
+    every_size: list[Any] = [size for shape in named for size in shape]
+    unknowns = {size.name: size for size in every_size if isinstance(size, sizes.Size)}
+    values: dict[str, Any] = {}
+
+    def value_of(name: str) -> Any:
+        return sizes.evaluate(values[name], value_of) if name in values else unknowns.get(name)
+
+    for a, b in equations:
+        # A name that is no input's comes from a declared result, which follows whatever the inputs are.
+        if all(each.names() <= unknowns.keys() for each in (a, b) if isinstance(each, sizes.Size)):
+            values.update(_isolated(sizes.evaluate(a - b, value_of), unknowns))
+    known = sorted({size for size in every_size if type(size) is int and size > 1}, reverse=True)
+    free = [name for name in unknowns if name not in values]
+    for choices in (*_FREE_SIZES[:2], *[(size,) for size in known[:_MOST_SIZES_TRIED]], *_FREE_SIZES[2:]):
+        values.update(zip(free, cycle(choices)))
+        numbers = {name: value_of(name) for name in unknowns}
+        if all(number > 0 for number in numbers.values()):
+            yield numbers
+
+
+def _isolated(zero: Any, unknowns: dict[str, Any]) -> dict[str, Any]:
+    """One name's value from `zero` = 0, where the name stands in a term of its own and in no other."""
+    for atoms, factor in zero.terms.items() if isinstance(zero, sizes.Size) else ():
+        if len(atoms) == 1 and atoms[0] in unknowns:
+            rest = factor * unknowns[atoms[0]] - zero
+            is_alone = not (isinstance(rest, sizes.Size) and atoms[0] in rest.names())
+            if is_alone and sizes.same(rest % factor, 0):
+                return {atoms[0]: rest // factor}
+    return {}
+
+
+def _infer_through(graph: Graph, tried: Sequence[Shape]) -> None:
+    found = dict(zip(graph.inputs, tried))
+    for node in graph.nodes:
+        operand_shapes = [found.get(each, each.shape) for each in node.operands]
+        if cell := fused.op_of(node):
+            request = fused.request_of(node, cell, operand_shapes, "")
+            inferred = [each.shape for each in expand_call(bind(cell, request, None)).outputs]
+        elif isinstance(node.primitive, Undeclared):
             continue
-        return call._replace(inputs=inputs)
-    raise Declined("no one size can stand in for every size that is unknown (-1)")
+        else:
+            operands = [Node(shape, x.dtype, x.format) for shape, x in zip(operand_shapes, node.operands)]
+            inferred = [node.primitive.infer(operands, node.attrs)[0]]
+        for result, shape in zip(node.results, inferred):
+            if not shapes.compatible(shape, result.shape):
+                raise Declined("the sizes do not fit")
+            found[result] = shapes.stored(shape)

@@ -1,32 +1,41 @@
-"""Graph: a dataflow with what the wire says about it, and its JSON."""
+"""CompositeGraph: a graph with what the wire says about it, and its JSON."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from functools import lru_cache
 from math import isfinite
-from typing import Any
+from typing import Any, Callable
 
 import orjson
 
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.shapes import Shape
+from expanders.ir.sizes import Size
 from expanders.support.errors import InvalidDefinition
 from expanders.wire.document import Json
 
 _TAGS = {str: "str", int: "int", bool: "bool", float: "float"}
 
+# The text of a size that is not a number.
+Spell = Callable[[Size], str]
+
 
 class CompositeGraph(Graph):
-    """What an expansion gives. `op` is the graph's name on the wire."""
+    """What an expansion gives. `op` is the graph's name on the wire.
 
-    __slots__ = ("op", "process")
+    One that comes from another graph has that one's top-level keys as `header`, and keeps its nodes' names.
+    """
 
-    def __init__(self, dataflow: Graph, op: str = "main", process: str = "") -> None:
-        self.inputs, self.nodes, self.outputs = dataflow.inputs, dataflow.nodes, dataflow.outputs
+    __slots__ = ("header", "op", "process")
+
+    def __init__(self, graph: Graph, op: str = "main", process: str = "", header: Json | None = None) -> None:
+        super().__init__(graph.inputs, graph.nodes, graph.outputs)
         self.op = op
         self.process = process
+        self.header = header
 
     def set_processor(self, process: str) -> None:
         self.process = process
@@ -40,62 +49,126 @@ class CompositeGraph(Graph):
         if pretty:
             # Not orjson, whose releases spell some numbers differently.
             return json.dumps(self.dump(), indent=2, ensure_ascii=False)
-        # Written as text, each tensor once for all its uses, with numbers spelt by Python and not by orjson.
+        return self.written(lambda size: "-1")
+
+    def written(self, spell: Spell) -> str:
+        inputs, ops, outputs = _Writer(self, spell).members()
+        if self.header is None:
+            return (
+                f'{{"composite":true,"composite_graph":"","id":0,"input_desc":{inputs},"op":{_quoted(self.op)},'
+                f'"op_desc":{ops},"output_desc":{outputs},"platform":"AKG","process":{_text(self.process)}}}'
+            )
+        members = {key: _text(value) for key, value in self.header.items()}
+        members.update(input_desc=inputs, op_desc=ops, output_desc=outputs)
+        if self.process:
+            members["process"] = _text(self.process)
+        return f"{{{','.join(f'{_text(key)}:{value}' for key, value in members.items())}}}"
+
+
+class _Writer:
+    """Writes text, each tensor once for all its uses, with numbers spelt by Python and not by orjson."""
+
+    def __init__(self, graph: CompositeGraph, spell: Spell) -> None:
+        self._graph, self._spell = graph, spell
+        self._constants = 0
+        self._names: dict[Node, str] = {}
+        self._tensor_prefix, self._constant_prefix = "t", "c"
+        if graph.header is not None:
+            self._keep_names(
+                [*graph.inputs, *graph.outputs, *[x for node in graph.nodes for x in node.results]]
+            )
+
+    def _keep_names(self, claimants: Sequence[Node]) -> None:
+        owners = {node.name: node for node in reversed(claimants) if node.name}
+        self._names = {node: _text(name) for name, node in owners.items()}
+        stems = {name.rstrip("0123456789") for name in owners if name[-1].isdigit()}
+        while self._tensor_prefix in stems:
+            self._tensor_prefix += "_"
+        while self._constant_prefix in stems:
+            self._constant_prefix += "_"
+
+    def members(self) -> tuple[str, str, str]:
+        graph, names, prefix = self._graph, self._names, self._tensor_prefix
         shapes: dict[Shape, str] = {}
+        # A tensor's text up to its `name` and from there on; ops have that key, and the boundary does not.
+        tails: dict[Node, str] = {}
         uses: dict[Node, str] = {}
-        boundary = dict.fromkeys([*self.inputs, *self.outputs], "")
         ops = []
-        constants = 0
-        for index, node in enumerate([*self.inputs, *self.nodes]):
-            shape = shapes.get(node.shape)
-            if shape is None:
-                shape = shapes[node.shape] = orjson.dumps(node.shape or (1,)).decode()
-            rest = f'"shape":{shape},"tensor_name":"t{index}","format":{_quoted(node.format)}}}'
-            uses[node] = use = f'[{{"data_type":"{node.dtype}","name":"",{rest}]'
-            if node in boundary:
-                boundary[node] = f'{{"data_type":"{node.dtype}",{rest}'
+        for node in (*graph.inputs, *graph.nodes):
+            for result in node.results if node.further_results else (node,):
+                shape = shapes.get(result.shape)
+                if shape is None:
+                    shape = shapes[result.shape] = self._integers(result.shape or (1,))
+                name = names[result] if result in names else f'"{prefix}{len(uses)}"'
+                tails[result] = tail = (
+                    f'"shape":{shape},"tensor_name":{name},"format":{_quoted(result.format)}}}'
+                )
+                uses[result] = use = f'{{"data_type":"{result.dtype}","name":"",{tail}'
             if node.primitive is None:
                 continue
-            operands = []
-            for operand in node.operands:
-                if operand in uses:
-                    operands.append(uses[operand])
-                else:
-                    operands.append(
-                        f'[{{"data_type":"{operand.dtype}","value":{operand.value!r},"name":"","shape":[1],'
-                        f'"tensor_name":"c{constants}","format":"DefaultFormat"}}]'
-                    )
-                    constants += 1
-            attrs = ",".join(map(_attr, node.attrs, node.attrs.values())) if node.attrs else ""
+            if node.further_results:
+                use = ",".join([uses[result] for result in node.results])
+            operands = "],[".join([uses.get(operand) or self._constant(operand) for operand in node.operands])
             ops.append(
-                f'{{"attr":[{attrs}],"impl_path":"","input_desc":[{",".join(operands)}],'
-                f'"name":{_quoted(node.primitive.name)},"output_desc":{use}}}'
+                f'{{"attr":[{self._attrs(node) if node.attrs or node.notes else ""}],"impl_path":"",'
+                f'"input_desc":[{operands and f"[{operands}]"}],"name":{_quoted(node.primitive.name)},'
+                f'"output_desc":[{use}]}}'
             )
-        describe = boundary.__getitem__
-        inputs = f"[{'],['.join(map(describe, self.inputs))}]" if self.inputs else ""
+        inputs = ",".join([f'[{{"data_type":"{node.dtype}",{tails[node]}]' for node in graph.inputs])
+        outputs = ",".join([f'{{"data_type":"{node.dtype}",{tails[node]}' for node in graph.outputs])
+        return f"[{inputs}]", f"[{','.join(ops)}]", f"[{outputs}]"
+
+    def _integers(self, values: Sequence[Any]) -> str:
+        return f"[{','.join([self._spell(each) if type(each) is Size else f'{each:d}' for each in values])}]"
+
+    def _constant(self, node: Node) -> str:
+        value = node.value
+        if type(value) is Size:
+            text = f"{self._spell(value)}.0"
+        else:
+            text = repr(value) if type(value) in (float, int) else _text(value)
+        shape = self._integers(node.shape) if node.shape else "[1]"
+        self._constants += 1
         return (
-            f'{{"composite":true,"composite_graph":"","id":0,"input_desc":[{inputs}],"op":{_quoted(self.op)},'
-            f'"op_desc":[{",".join(ops)}],"output_desc":[{",".join(map(describe, self.outputs))}],'
-            f'"platform":"AKG","process":{orjson.dumps(self.process).decode()}}}'
+            f'{{"data_type":"{node.dtype}","value":{text},"name":"","shape":{shape},'
+            f'"tensor_name":"{self._constant_prefix}{self._constants - 1}","format":"DefaultFormat"}}'
         )
 
+    def _attrs(self, node: Node) -> str:
+        attrs = node.attrs
+        if node.notes:
+            # Compilers leave hints among the attrs, and the back end may want them.
+            hints = {name: value for name, value in node.notes.items() if name not in attrs and _tag(value)}
+            attrs = {**attrs, **hints}
+        return ",".join([self._attr(name, value) for name, value in attrs.items()])
 
-@lru_cache(maxsize=256)
-def _quoted(name: str) -> str:
-    return orjson.dumps(name).decode()
+    def _attr(self, name: str, value: Any) -> str:
+        tag = _tag(value)
+        if tag is None:
+            raise InvalidDefinition(
+                f"attr {name} must be a str, int, bool or finite float, or a list of int or str, "
+                f"got {value!r}"
+            )
+        if tag == "listInt":
+            text = self._integers(value or (1,) if name == "shape" else value)
+        else:
+            text = (
+                self._spell(value) if type(value) is Size else repr(value) if tag == "float" else _text(value)
+            )
+        return f'{{"name":{_quoted(name)},"value":{text},"data_type":"{tag}"}}'
 
 
-@lru_cache(maxsize=256, typed=True)
-def _attr(name: str, value: Any) -> str:
-    tag = _TAGS.get(type(value))
-    if isinstance(value, tuple):
+def _tag(value: Any) -> str | None:
+    if isinstance(value, (tuple, list)):
         types = set(map(type, value))
-        tag = "listInt" if types <= {int} else "listStr" if types == {str} else None
-        if name == "shape":
-            value = value or (1,)
-    if tag is None or (tag == "float" and not isfinite(value)):
-        raise InvalidDefinition(
-            f"attr {name} must be a str, int, bool or finite float, or a list of int or str, got {value!r}"
-        )
-    text = repr(value) if tag == "float" else orjson.dumps(value).decode()
-    return f'{{"name":{_quoted(name)},"value":{text},"data_type":"{tag}"}}'
+        return "listInt" if types <= {int, Size} else "listStr" if types == {str} else None
+    if type(value) is float and not isfinite(value):
+        return None
+    return "int" if type(value) is Size else _TAGS.get(type(value))
+
+
+def _text(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+_quoted = lru_cache(maxsize=256)(_text)

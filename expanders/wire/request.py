@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -15,9 +16,6 @@ from expanders.wire.document import Json, flatten, require_object
 
 MAX_INPUTS = 100_000
 
-# Makes a named tuple in a third of the time that its own constructor takes.
-_new_tuple = tuple.__new__
-
 
 class Request(NamedTuple):
     name: str
@@ -27,6 +25,8 @@ class Request(NamedTuple):
     outputs: list[TensorType] | None
     # By name in lower case.
     attrs: Attrs
+    # The values of the last inputs, as far back as they are constants.
+    constants: Sequence[Any] = ()
 
 
 def is_flat(document: Any) -> bool:
@@ -61,7 +61,15 @@ def read(document: Json) -> Request:
         _read_tensors(inputs, "input_desc"),
         _read_tensors(outputs, "output_desc") if outputs else None,
         _read_attrs(info["attr"], flat) if info.get("attr") else {},
+        trailing_constants([each.get("value") for each in inputs])
+        if inputs and "value" in inputs[-1]
+        else (),
     )
+
+
+def trailing_constants(values: Sequence[Any]) -> Sequence[Any]:
+    """Of each input's value, or None, the run of values at the end."""
+    return values[max((at + 1 for at, value in enumerate(values) if value is None), default=0) :]
 
 
 def _read_tensors(descriptions: list[Json], key: str) -> list[TensorType]:
@@ -78,7 +86,7 @@ def _read_tensors(descriptions: list[Json], key: str) -> list[TensorType]:
         if format != DEFAULT:
             format = formats.canonical(format) or DEFAULT
             padded = format == FRACTAL_NZ and _is_padded(description)
-        tensors.append(_new_tuple(TensorType, (shape, dtype, format, padded)))
+        tensors.append(TensorType(shape, dtype, format, padded))
     return tensors
 
 
@@ -90,7 +98,7 @@ def _is_padded(description: Json) -> bool:
 
 
 def _attr_pairs(entry: Json, flat: bool) -> Any:
-    return ((entry["name"], entry["value"]),) if flat else entry.items()
+    return ((entry["name"], entry.get("value")),) if flat else entry.items()
 
 
 def _read_attrs(entries: list[Json], flat: bool) -> Attrs:
@@ -112,10 +120,13 @@ def _differ(a: Any, b: Any) -> bool:
         return True
 
 
-def path_to(subject: object, document: Json) -> str:
-    """The JSON path of ("attr", name), or of ("input_desc" or "output_desc", [position, field])."""
-    flat = is_flat(document)
-    root, info = ("$", document) if flat else ("$.expand_info", document["expand_info"])
+def path_to(subject: object, document: Json, root: str = "$") -> str:
+    """The JSON path of ("attr", name), or of ("input_desc" or "output_desc", [position, field]).
+
+    A node of a composite graph is laid out as a flat request is.
+    """
+    flat = root != "$" or is_flat(document)
+    root, info = (root, document) if flat else ("$.expand_info", document["expand_info"])
     if not isinstance(subject, tuple):
         return root
     key, *where = subject

@@ -10,7 +10,7 @@ import orjson
 
 from expanders.support.errors import ExpanderError
 
-NAMES = ("envelope", "flat", "graph")
+NAMES = ("envelope", "flat", "graph", "target")
 
 
 def load(name: str) -> "dict[str, Any]":

@@ -68,7 +68,8 @@ def test_schema_prints_the_shipped_file(name):
 
 def test_the_schemas_agree_on_what_they_share():
     envelope, flat, graph = (
-        json.loads(path.read_text())["$defs"] for path in sorted(ROOT.glob("schemas/*.json"))
+        json.loads((ROOT / "schemas" / f"{name}.json").read_text())["$defs"]
+        for name in ("envelope", "flat", "graph")
     )
     assert envelope == flat
     assert (graph["dtype"], graph["shape"]) == (flat["dtype"], flat["shape"])

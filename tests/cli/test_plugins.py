@@ -68,7 +68,7 @@ def test_a_plugins_implementation_overrides_ours_or_supplies_one():
     [
         ("1 / 0", "expand", 2, "cannot load plugin p.py (line 2): ZeroDivisionError"),
         ("def broken(:", "expand", 2, "SyntaxError"),
-        ("expander('GeLU')(lambda x: x)", "expand", 2, "an op named GeLU already exists"),
+        ("[expander('Mine')(lambda x: x) for _ in 'ab']", "expand", 2, "an op named Mine already exists"),
         ("expander('Mine')(lambda x: x.nope)", "expand", 1, "AttributeError"),
         ("expander('Mine')(lambda x: -x)", "verify", 3, "Mine has no definition"),
         ("expander('Mine')(lambda x: Primitive('Odd')(x))", "grad", 3, "Odd has no bprop"),

@@ -1,6 +1,5 @@
-from expanders.ops import Tensor, expander
+from expanders.ops import Tensor, expander, with_derivative
 from expanders.ops.activation.gates import GELU_CUBIC, GELU_LINEAR, gated, gelu_slope
-from expanders.ops.stable import with_derivative
 
 
 @expander("GeLU")

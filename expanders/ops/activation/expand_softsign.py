@@ -1,5 +1,4 @@
-from expanders.ops import Tensor, expander
-from expanders.ops.stable import with_derivative
+from expanders.ops import Tensor, expander, with_derivative
 
 
 @expander("Softsign")

@@ -3,8 +3,7 @@
 import math
 from typing import Union
 
-from expanders.ops import Tensor, exp, maximum, minimum, primitives
-from expanders.ops.stable import with_derivative
+from expanders.ops import Tensor, exp, maximum, minimum, primitives, with_derivative
 
 # GeLU's (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for a negative x.
 GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
@@ -19,7 +18,7 @@ def gated(x: Tensor, negated_logit: Tensor) -> Tensor:
 
 def gated_slope(x: Tensor, negated_logit: Tensor, logit_slope: Union[Tensor, float]) -> Tensor:
     """The derivative of x sigmoid(z), given -z and dz/dx."""
-    gate = primitives.Reciprocal.of(1 + exp(negated_logit))
+    gate = primitives.Reciprocal(1 + exp(negated_logit))
     # Multiplied from the left, so that a saturated gate gives 0 before anything can overflow.
     return gate + gate * (1 - gate) * x * logit_slope
 

@@ -1,6 +1,5 @@
-from expanders.ops import Tensor, expander, sqrt
+from expanders.ops import Tensor, expander, sqrt, with_derivative
 from expanders.ops.arithmetic.hyperbolic import inverse_hyperbolic
-from expanders.ops.stable import with_derivative
 
 
 @expander("AcoshExt")

@@ -1,6 +1,5 @@
-from expanders.ops import Tensor, expander, sqrt, where
+from expanders.ops import Tensor, expander, sqrt, where, with_derivative
 from expanders.ops.arithmetic.hyperbolic import inverse_hyperbolic, is_far
-from expanders.ops.stable import with_derivative
 
 
 @expander("AsinhExt")

@@ -14,7 +14,7 @@ def expand_divmod(x: Numeric, y: Numeric, *, rounding_mode: Optional[Rounding] =
     if rounding_mode == "floor" or x.dtype in dtypes.UNSIGNED:
         return x // y
     if x.dtype in dtypes.INTEGERS:
-        return (x - primitives.Mod.of(x, y)) // y
+        return (x - primitives.Mod(x, y)) // y
     # FloorDiv, since x / y can round up to the next whole number before it is truncated.
     magnitude = abs(x) // abs(y)
     return where(x / y < 0, -magnitude, magnitude)

@@ -4,4 +4,4 @@ from expanders.ops import Logical, Tensor, expander, primitives
 @expander("LogicalXor", returns="z")
 def expand_logicalxor(x: Logical, y: Logical) -> Tensor:
     """True where exactly one of x and y is."""
-    return primitives.NotEqual.of(x, y)
+    return primitives.NotEqual(x, y)

@@ -8,7 +8,7 @@ def route_gradient(
 ) -> tuple[Tensor, ...]:
     """dout goes to x where `to_x` holds and to y elsewhere, and is summed back to each one's shape."""
     if not (grad_x or grad_y):
-        raise InvalidRequest("one of grad_x and grad_y must be true, got neither", ("attr", "grad_y"))
+        raise InvalidRequest("one of grad_x and grad_y must be true, got neither", "grad_y")
     expect_shape(to_x.shape, dout=dout)
     dx = [where(to_x, dout, 0).sum_to(x.shape)] if grad_x else []
     dy = [where(to_x, 0, dout).sum_to(y.shape)] if grad_y else []

@@ -3,8 +3,7 @@
 import math
 
 from expanders.ir import dtypes
-from expanders.ops import Tensor, exp, log, log1p, tanh, where
-from expanders.ops.stable import with_derivative
+from expanders.ops import Tensor, exp, log, log1p, tanh, where, with_derivative
 
 
 def cosh(x: Tensor) -> Tensor:

@@ -9,17 +9,16 @@ def is_complex(z: Tensor) -> bool:
 
 
 def real(z: Tensor) -> Tensor:
-    return primitives.CReal.of(z).floating() if is_complex(z) else z
+    return primitives.CReal(z).floating() if is_complex(z) else z
 
 
 def imag(z: Tensor) -> Tensor:
-    return primitives.CImag.of(z).floating()
+    return primitives.CImag(z).floating()
 
 
 def join(re: Tensor, im: Tensor) -> Tensor:
     part = dtypes.PART[dtypes.complex_of(re.dtype)]
-    # AKG's Complex does not broadcast.
-    return primitives.Complex.of(re.astype(part), im.astype(part).broadcast_to(re.shape))
+    return primitives.Complex(re.astype(part), im.astype(part))
 
 
 def expect_complex(x: Tensor, y: Tensor) -> None:

@@ -15,10 +15,9 @@ from expanders.ops import (
 
 
 def _expect_four(**counts: int) -> None:
-    for position, (name, count) in enumerate(counts.items()):
+    for name, count in counts.items():
         if count != 4:
-            subject = ("input_desc", position, "shape") if position < 2 else ("attr", name)
-            raise InvalidRequest(f"{name} must have 4 dimensions, got {count}", subject)
+            raise InvalidRequest(f"{name} must have 4 dimensions, got {count}", name)
 
 
 def _pointwise(x: Tensor, weight: Tensor) -> Tensor:
@@ -50,9 +49,9 @@ def expand_conv2d(
     _expect_four(x=x.rank, weight=weight.rank, pad_list=len(pad_list), stride=len(stride))
     for unsupported, what, subject in (
         (not channels_last, "a format other than NHWC", (x, "format")),
-        (group != 1 or groups != 1, "more than one group", ("attr", "group" if group != 1 else "groups")),
-        (set(dilation) - {1}, f"dilation {list(dilation)}", ("attr", "dilation")),
-        (stride[:2] != (1, 1), f"stride {list(stride)}, whose first two must be 1,", ("attr", "stride")),
+        (group != 1 or groups != 1, "more than one group", "group" if group != 1 else "groups"),
+        (set(dilation) - {1}, f"dilation {list(dilation)}", "dilation"),
+        (stride[:2] != (1, 1), f"stride {list(stride)}, whose first two must be 1,", "stride"),
         (UNKNOWN in weight.shape, "a weight of unknown (-1) size", (weight, "shape")),
     ):
         if unsupported:
@@ -71,7 +70,5 @@ def expand_conv2d(
         size if size == UNKNOWN else math.ceil(size / step) for size, step in zip(x.shape[1:3], stride[2:])
     )
     if pad_mode.lower() == "same" and y.shape[1:3] != same:
-        raise Declined(
-            f"pad_mode same needs its padding in pad_list, got {list(pad_list)}", ("attr", "pad_list")
-        )
+        raise Declined(f"pad_mode same needs its padding in pad_list, got {list(pad_list)}", "pad_list")
     return y

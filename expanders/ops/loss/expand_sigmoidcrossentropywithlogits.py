@@ -1,5 +1,4 @@
-from expanders.ops import Numeric, Tensor, exp, expander, log, maximum, primitives
-from expanders.ops.stable import with_derivative
+from expanders.ops import Numeric, Tensor, exp, expander, log, maximum, primitives, with_derivative
 
 
 @expander("SigmoidCrossEntropyWithLogits", returns="loss: logits")
@@ -9,5 +8,5 @@ def expand_sigmoidcrossentropywithlogits(logits: Numeric, labels: Numeric) -> Te
     # A plain logarithm, not log1p: a third fewer primitives, for an error that is absolute, not relative.
     tail = log(1 + exp(-abs(logits)))
     # At 0 the tail's slope comes out as 0, so the ramp's must be 1/2 for their sum to be sigmoid(0).
-    ramp = with_derivative(logits, maximum(logits, 0), lambda x, y, dy: dy * (1 + primitives.Sign.of(x)) / 2)
+    ramp = with_derivative(logits, maximum(logits, 0), lambda x, y, dy: dy * (1 + primitives.Sign(x)) / 2)
     return ramp - logits * labels + tail

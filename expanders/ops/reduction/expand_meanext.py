@@ -10,6 +10,6 @@ def expand_meanext(
 ) -> Tensor:
     """The mean over dim, of type dtype if given."""
     if (dtype or x.dtype) not in dtypes.FLOATS:
-        subject = ("attr", "dtype") if dtype else (x, "data_type")
+        subject = "dtype" if dtype else (x, "data_type")
         raise InvalidRequest(f"a mean must be of float type, got {dtype or x.dtype}", subject)
     return x.floating().mean(dim, keepdim)

@@ -14,7 +14,5 @@ def expand_squeeze(x: AnyTensor, *, axis: Axes = None) -> Tensor:
             )
         return x.reshape(shapes.without_units(x.shape))
     if any(size not in (1, UNKNOWN) for at, size in enumerate(x.shape) if at in dropped):
-        raise InvalidRequest(
-            f"axis must name sizes of 1 in {list(x.shape)}, got {list(dropped)}", ("attr", "axis")
-        )
+        raise InvalidRequest(f"axis must name sizes of 1 in {list(x.shape)}, got {list(dropped)}", "axis")
     return x.reshape([size for at, size in enumerate(x.shape) if at not in dropped])

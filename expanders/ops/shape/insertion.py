@@ -11,5 +11,5 @@ def insert_axes(x: Tensor, axes: Sequence[int]) -> Tensor:
     shape = list(x.shape)
     for inserted, axis in enumerate(axes, start=1):
         shape.insert(shapes.normalise_axis(axis, x.rank + inserted), 1)
-        shapes.within_limits(tuple(shape), ("attr", "axis"))
+        shapes.within_limits(tuple(shape), "axis")
     return x.reshape(shape)

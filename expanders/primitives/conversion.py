@@ -1,0 +1,87 @@
+"""From one dtype to another, and between complex numbers and their parts."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from expanders.ir import dtypes, shapes
+from expanders.ir.conversions import dtype_name
+from expanders.ir.dtypes import COMPLEXES, PART
+from expanders.ir.signature import Signature, keyword
+from expanders.ir.sizes import Size
+from expanders.ir.tensor import Tensor, full
+from expanders.primitives.declaring import BuiltIn, binary, scalar, unary
+
+Cast = BuiltIn(
+    "Cast",
+    (Signature("x"), keyword("dst_type", dtype_name)),
+    infer=lambda x, dst_type: (x.shape, dst_type, x.format),
+    kernel=lambda np, x, dst_type: import_module("expanders.ir.arrays").rounded(x, dst_type),
+    gradient=lambda x, y, dy, dst_type: dy,
+    elementwise=True,
+)
+
+
+@Cast.simplification
+def needless_cast(x: Tensor, dst_type: str) -> Tensor | None:
+    if x.primitive is Cast and dtypes.is_lossless(x.operands[0].dtype, x.dtype):
+        return x.operands[0].astype(dst_type)
+    if x.dtype == dst_type:
+        return x
+    if x.value is None or type(x.value) is Size or not shapes.is_static(x.shape):
+        return None
+    if dst_type in dtypes.INTEGERS and dtypes.holds("float64", x.value):
+        value = scalar("scalar_trunc")(x.value)
+    else:
+        value = x.value
+    return full(x.shape, value, dst_type) if dtypes.holds(dst_type, value) else None
+
+
+@Cast.simplification
+def by_parts(x: Tensor, dst_type: str) -> Tensor | None:
+    """Complex numbers are cast part by part, where the casts meet the steps that make and use the parts."""
+    if dst_type in COMPLEXES:
+        part = PART[dst_type]
+        if x.dtype in COMPLEXES:
+            return Complex(CReal(x).astype(part), CImag(x).astype(part))
+        return Complex(x.astype(part), x.full_like(0, part))
+    if x.dtype not in COMPLEXES:
+        return None
+    return (CReal(x) != 0) | (CImag(x) != 0) if dst_type == "bool" else CReal(x).astype(dst_type)
+
+
+def _joined(np: Any, x: Any, y: Any) -> Any:
+    # x + 1j y would turn an infinite y into a NaN real part.
+    z = np.empty(np.broadcast_shapes(np.shape(x), np.shape(y)), np.result_type(x, np.complex64))
+    z.real, z.imag = x, y
+    return z
+
+
+Complex = binary(
+    "Complex",
+    frozenset(PART.values()),
+    results={part: whole for whole, part in PART.items()},
+    kernel=_joined,
+    gradient=lambda x, y, z, dz: (CReal(dz), CImag(dz)),
+)
+
+CReal: BuiltIn = unary(
+    "CReal",
+    COMPLEXES,
+    results=PART,
+    kernel=lambda np, z: np.real(z),
+    gradient=lambda z, x, dx: Complex(dx, dx.full_like(0)),
+    rounds=False,
+)
+CReal.simplification(lambda z: z.operands[0].broadcast_to(z.shape) if z.primitive is Complex else None)
+
+CImag: BuiltIn = unary(
+    "CImag",
+    COMPLEXES,
+    results=PART,
+    kernel=lambda np, z: np.imag(z),
+    gradient=lambda z, y, dy: Complex(dy.full_like(0), dy),
+    rounds=False,
+)
+CImag.simplification(lambda z: z.operands[1].broadcast_to(z.shape) if z.primitive is Complex else None)

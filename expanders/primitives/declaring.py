@@ -1,0 +1,196 @@
+"""How a built-in primitive is declared: its signature, inference, NumPy kernel and gradient in one call.
+
+Its simplifications and lowering rules follow the declaration, as decorated functions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
+from typing import Any, Callable
+
+from expanders.ir import dtypes, shapes
+from expanders.ir.formats import DEFAULT
+from expanders.ir.node import Attrs, Node
+from expanders.ir.primitive import Inferred, Primitive, broadcast_with, constant
+from expanders.ir.registry import vm_impl_registry
+from expanders.ir.scalars import prim_to_function
+from expanders.ir.shapes import Shape
+from expanders.ir.signature import REQUIRED, Kind, Signature
+from expanders.ir.tensor import BUILT_IN, Tensor, full
+from expanders.support.errors import InvalidRequest
+
+Function = Callable[..., Any]
+
+TO_BOOL = dict.fromkeys(dtypes.ALL, "bool")
+
+
+class BuiltIn(Primitive):
+    """Each function takes the operands, then the attrs by name. Before those, `kernel` takes NumPy, so that
+    declaring does not import it; after the operands, `gradient` takes the result and the result's gradient.
+
+    A gradient may have the result's shape and dtype: the gradient pass sums it back and casts it.
+    """
+
+    is_builtin = True
+
+    def __init__(
+        self,
+        name: str,
+        signatures: Sequence[Signature],
+        *,
+        infer: Callable[..., Inferred] | None = None,
+        kernel: Function,
+        gradient: Function | None,
+        **traits: bool,
+    ) -> None:
+        super().__init__(name, signatures)
+        self._infer, self._kernel, self._gradient = infer, kernel, gradient
+        vars(self).update(traits)
+        operands = [each for each in signatures if each.kind is not Kind.KEYWORD]
+        alike = {(each.kind, each.dtypes, each.dtype_group, each.access) for each in operands}
+        self._alike_operands = (
+            len(operands) if len(alike) == 1 and operands[0].kind is Kind.POSITIONAL else -1
+        )
+        BUILT_IN[name] = self
+        vm_impl_registry.register_builtin(name)(self._function)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Primitive.named, (self.name,)
+
+    def __copy__(self) -> BuiltIn:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def operands_from(self, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
+        # Nearly every call is of one tensor, or of two of one dtype. The general check would double its cost.
+        if len(arguments) == self._alike_operands <= 2:
+            x, y = arguments[0], arguments[-1]
+            dtype = x.dtype if type(x) is Tensor else y.dtype if type(y) is Tensor else None
+            if dtype in self.signatures[0].dtypes:
+                if type(x) is not Tensor:
+                    return constant(x, dtype), y
+                if type(y) is not Tensor:
+                    return x, constant(y, dtype)
+                if y.dtype == dtype:
+                    return tuple(arguments)
+        return super().operands_from(arguments)
+
+    def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
+        assert self._infer is not None
+        return self._infer(*operands, **self.own(attrs))
+
+    def bprop(self, *tensors: Tensor) -> Sequence[Tensor | None] | Tensor:
+        if self._gradient is None:
+            return (None,) * (len(tensors) - 2)
+        gradients: Sequence[Tensor | None] = self._gradient(*tensors, **self.own(self.attrs))
+        return gradients
+
+    def own(self, attrs: Attrs) -> Attrs:
+        """The declared attrs among a node's, which a user or a target may have added to."""
+        if len(attrs) == len(self.keywords):
+            return attrs
+        return {name: attrs[name] for name, _, _ in self.keywords if name in attrs}
+
+    def _function(self, primitive: Primitive | str) -> Function:
+        given = {} if isinstance(primitive, str) else primitive.attrs
+        attrs = {name: given.get(name, default) for name, default, _ in self.keywords}
+        stated = {name: value for name, value in attrs.items() if value is not REQUIRED}
+        return partial(self._kernel, import_module("numpy"), **stated)
+
+
+class Elementwise(BuiltIn):
+    """Operands of one dtype, broadcast together. `results` maps that dtype to the result's.
+
+    `fold` gives its value on numbers: a scalar primitive's name, or a function. `identity` is the second
+    operand that leaves the first as it is.
+    """
+
+    elementwise = True
+
+    def __init__(
+        self,
+        operands: str,
+        name: str,
+        takes: frozenset[str],
+        *,
+        results: dict[str, str] | None = None,
+        fold: str | Function | None = None,
+        identity: float | None = None,
+        **declaration: Any,
+    ) -> None:
+        super().__init__(name, [Signature(operand, dtypes=takes) for operand in operands], **declaration)
+        self._results = results or {}
+        self._fold = scalar(fold) if isinstance(fold, str) else fold
+        self._identity = identity
+        if fold or identity is not None:
+            self.simplification(self._on_constants)
+
+    def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
+        x, y = operands[0], operands[-1]
+        dtype = self._results.get(x.dtype, x.dtype)
+        if not y.shape or (x.shape is y.shape and x.format == y.format):
+            return x.shape, dtype, x.format
+        shape, format = broadcast_with(x.shape, x.format, y)
+        return shape, dtype, format
+
+    def _on_constants(self, *operands: Tensor) -> Tensor | None:
+        x, y = operands[0], operands[-1]
+        if y.value is not None:
+            if not y.shape and y.value == self._identity:
+                return x
+            return self._folded(operands) if x.value is not None and self._fold else None
+        if x.value is not None and self.commutes and not x.shape and x.value == self._identity:
+            return y
+        return None
+
+    def _folded(self, operands: Sequence[Tensor]) -> Tensor | None:
+        assert self._fold is not None
+        shape, dtype, _ = self.infer(operands, {})
+        try:
+            value = self._fold(*[operand.value for operand in operands])
+        except (ArithmeticError, ValueError):
+            return None
+        return full(shape, value, dtype) if dtypes.holds(dtype, value) else None
+
+
+unary = partial(Elementwise, "x")
+binary = partial(Elementwise, "xy")
+
+
+def scalar(name: str) -> Function:
+    function = prim_to_function(name)
+    assert function is not None, name
+    return function
+
+
+def moving(
+    name: str,
+    signatures: Sequence[Signature],
+    *,
+    shape: Callable[..., Shape],
+    keeps_format: bool = False,
+    **declaration: Any,
+) -> BuiltIn:
+    """A primitive that moves its first operand's elements. `shape` takes shapes, then the attrs."""
+    shape_of = shape
+
+    def infer(x: Node, *others: Node, **attrs: Any) -> Inferred:
+        shape = shapes.within_limits(shape_of(x.shape, *[each.shape for each in others], **attrs))
+        return shape, x.dtype, x.format if keeps_format and len(shape) == len(x.shape) else DEFAULT
+
+    return BuiltIn(name, signatures, infer=infer, rounds=False, only_moves_data=True, **declaration)
+
+
+def require(holds: bool, primitive: str, shape: Shape, /, **attrs: object) -> None:
+    if not holds:
+        shown = {name: list(value) if isinstance(value, tuple) else value for name, value in attrs.items()}
+        listed = ", ".join(f"{name} {value}" for name, value in shown.items())
+        raise InvalidRequest(f"{primitive} of shape {list(shape)} cannot take {listed}")
+
+
+def widest(array: Any) -> Any:
+    """For kernels: floats as float64, so that a sum is rounded once."""
+    return import_module("expanders.ir.arrays").widest(array)

@@ -1,0 +1,160 @@
+"""Reshaping, repeating and reordering."""
+
+from __future__ import annotations
+
+from math import prod
+
+from expanders.ir import shapes, sizes
+from expanders.ir.conversions import integers
+from expanders.ir.shapes import UNKNOWN, UNKNOWN_RANK, Shape
+from expanders.ir.signature import Signature, keyword
+from expanders.ir.tensor import Tensor
+from expanders.primitives.declaring import BuiltIn, moving, require
+from expanders.support.errors import Declined
+
+_X = Signature("x")
+
+
+def _reshaped(x: Shape, shape: Shape) -> Shape:
+    """One bare -1, or the one unknown size where all of x's are known, takes what the others leave."""
+    free = [at for at, size in enumerate(shape) if type(size) is int and size < 0]
+    require(all(shape[at] == UNKNOWN for at in free), "Reshape", x, shape=shape)
+    if not free and shapes.is_static(x) and shape.count(UNKNOWN) == 1:
+        free = [shape.index(UNKNOWN)]
+        sizes.agree(prod(shape), prod(x))
+    if x == UNKNOWN_RANK or free[1:]:
+        require(not shapes.is_static(x), "Reshape", x, shape=shape)
+        return shapes.named(shape)
+    total, stated = prod(x), prod([size for at, size in enumerate(shape) if at not in free])
+    if free and not sizes.same(stated, 0):
+        shape = shapes.with_size(shape, free[0], [total // stated])
+        stated = stated * (total // stated)
+    require(sizes.agree(stated, total), "Reshape", x, shape=shape)
+    return shape
+
+
+Reshape = moving(
+    "Reshape",
+    (_X, keyword("shape", integers)),
+    shape=_reshaped,
+    kernel=lambda np, x, shape: np.reshape(x, shape),
+    gradient=lambda x, y, dy, shape: dy.reshape(x.shape),
+)
+
+
+@Reshape.simplification
+def needless_reshape(x: Tensor, shape: Shape) -> Tensor | None:
+    # With one size unknown, the others settle it.
+    if x.shape == shape and (shape.count(UNKNOWN) <= 1 or shapes.same(x.shape, shape)):
+        return x
+    return Reshape(x.operands[0], shape=shape) if x.primitive is Reshape else None
+
+
+def _broadcast(x: Shape, shape: Shape) -> Shape:
+    if shape == UNKNOWN_RANK:
+        raise Declined("a BroadcastTo needs the rank, which is unknown ([-2])")
+    joint = shapes.broadcast(x if shape else shapes.without_units(x), shape)
+    fits = joint is not None and shapes.compatible(joint, shape) and x != UNKNOWN_RANK
+    require(
+        fits and all(size >= UNKNOWN for size in shape if type(size) is int), "BroadcastTo", x, shape=shape
+    )
+    return shapes.named(shape)
+
+
+BroadcastTo: BuiltIn = moving(
+    "BroadcastTo",
+    (_X, keyword("shape", integers)),
+    shape=_broadcast,
+    keeps_format=True,
+    kernel=lambda np, x, shape: np.broadcast_to(x, shape or (1,)),
+    gradient=lambda x, y, dy, shape: dy,
+)
+
+
+@BroadcastTo.simplification
+def needless_broadcast(x: Tensor, shape: Shape) -> Tensor | None:
+    if shapes.same(x.shape, shape):
+        return x
+    # A request's -1 is taken not to be 1. A named size may well be.
+    is_named = any(isinstance(size, sizes.Size) and size.binding != sizes.NEVER for size in x.shape)
+    if not (shapes.is_static(shape) or is_named) and shapes.needs_no_broadcast(x.shape, shape):
+        return x
+    if x.primitive is BroadcastTo:
+        _broadcast(x.shape, shape)
+        return x.operands[0].broadcast_to(shape)
+    if x.value is None:
+        return None
+    spread = BroadcastTo.emit((x,), BroadcastTo.bind({**BroadcastTo.attrs, "shape": shape}))
+    spread.value = x.value
+    return spread
+
+
+@BroadcastTo.lowering(exact=True)
+def from_tile(x: Tensor, shape: Shape) -> Tensor:
+    aligned = shapes.at_rank(x.shape, len(shape) or 1)
+    multiples = [size if old == 1 else 1 for old, size in zip(aligned, shapes.stored(shape))]
+    return Tile(x.reshape(aligned), multiples=multiples).reshape(shape)
+
+
+def _repeats(x: Shape, multiples: Shape) -> list[tuple[int, int]]:
+    """How many times each axis is repeated, and its size."""
+    return list(zip(shapes.at_rank(multiples, len(x)), shapes.at_rank(x, len(multiples))))
+
+
+def _tiled(x: Shape, multiples: Shape) -> Shape:
+    require(not any(sizes.surely_less(times, 1) for times in multiples), "Tile", x, multiples=multiples)
+    return x if x == UNKNOWN_RANK else tuple([times * size for times, size in _repeats(x, multiples)])
+
+
+def _tile_gradient(x: Tensor, y: Tensor, dy: Tensor, multiples: Shape) -> Tensor:
+    pairs = _repeats(x.shape, multiples)
+    copies = dy.reshape([size for pair in pairs for size in pair])
+    return copies.sum(range(0, 2 * len(pairs), 2), keep_dims=False).reshape(x.shape)
+
+
+Tile = moving(
+    "Tile",
+    (_X, keyword("multiples", integers)),
+    shape=_tiled,
+    keeps_format=True,
+    kernel=lambda np, x, multiples: np.tile(x, multiples),
+    gradient=_tile_gradient,
+)
+
+
+@Tile.lowering(exact=True)
+def from_broadcast(x: Tensor, multiples: Shape) -> Tensor:
+    pairs = [
+        (size,) if times == 1 else (times, size) for times, size in _repeats(x.shape[: x.rank], multiples)
+    ]
+    spaced = x.reshape([size for pair in pairs for size in shapes.at_rank(pair[-1:], len(pair))])
+    return spaced.broadcast_to([size for pair in pairs for size in pair]).reshape(_tiled(x.shape, multiples))
+
+
+def _transposed(x: Shape, perm: Shape) -> Shape:
+    require(len(perm) == len(x) == len(shapes.normalise_axes(perm, len(x))), "Transpose", x, perm=perm)
+    return tuple([x[axis] for axis in perm])
+
+
+def _transpose_gradient(x: Tensor, y: Tensor, dy: Tensor, perm: Shape) -> Tensor:
+    return dy.transpose(sorted(range(len(perm)), key=lambda at: perm[at] % len(perm)))
+
+
+Transpose = moving(
+    "Transpose",
+    (_X, keyword("perm", integers)),
+    shape=_transposed,
+    kernel=lambda np, x, perm: np.transpose(x, perm),
+    gradient=_transpose_gradient,
+)
+
+
+@Transpose.simplification
+def moves_only_unit_axes(x: Tensor, perm: Shape) -> Tensor | None:
+    shape = _transposed(x.shape, perm)
+    if min(perm, default=0) < 0:
+        return x.transpose([axis % len(perm) for axis in perm])
+    moved = [axis for axis in perm if x.shape[axis] != 1]
+    if moved == sorted(moved) and (shapes.same(shape, x.shape) or shape.count(UNKNOWN) <= 1):
+        return x.reshape(shape)
+    return None

@@ -1,0 +1,144 @@
+"""Many elements into one, along axes. An empty `axis` means every axis."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+from expanders.ir import dtypes, shapes
+from expanders.ir.conversions import boolean, dtype_name, integers
+from expanders.ir.formats import DEFAULT
+from expanders.ir.node import Node
+from expanders.ir.primitive import Inferred
+from expanders.ir.shapes import UNKNOWN_RANK, AnyRank, Shape
+from expanders.ir.signature import Signature, keyword
+from expanders.ir.tensor import Tensor
+from expanders.primitives.arithmetic import reversed_order
+from expanders.primitives.creation import Iota
+from expanders.primitives.declaring import BuiltIn, Function, widest
+from expanders.primitives.logic import IsNan, Select
+from expanders.primitives.slicing import pad_axis
+
+
+class Reduction(BuiltIn):
+    def __init__(self, name: str, *, gives: str | None = None, **declaration: Any) -> None:
+        def infer(x: Node, axis: Shape, keep_dims: bool) -> Inferred:
+            shape = reduced_shape(x.shape, axis, keep_dims)
+            return shape, gives or x.dtype, x.format if keep_dims and shape != UNKNOWN_RANK else DEFAULT
+
+        over = keyword("axis", integers, ()), keyword("keep_dims", boolean, False)
+        super().__init__(name, (Signature("x", dtypes=dtypes.REALS), *over), infer=infer, **declaration)
+
+
+def _axes(shape: Shape, axis: Shape) -> Shape:
+    return shapes.normalise_axes(axis, len(shape)) or tuple(range(len(shape)))
+
+
+def reduced_shape(shape: Shape, axis: Shape, keep_dims: bool) -> Shape:
+    if shape == UNKNOWN_RANK:
+        return (AnyRank(),) if keep_dims or axis else ()
+    axes = _axes(shape, axis)
+    if keep_dims:
+        return tuple([1 if at in axes else size for at, size in enumerate(shape)])
+    return tuple([size for at, size in enumerate(shape) if at not in axes])
+
+
+def _kept(reduced: Tensor, x: Tensor, axis: Shape, keep_dims: bool) -> Tensor:
+    """A reduction's result, or its gradient, with the reduced axes as size 1."""
+    return reduced if keep_dims or not reduced.shape else reduced.reshape(reduced_shape(x.shape, axis, True))
+
+
+def _numpy(name: str) -> Function:
+    def kernel(np: Any, x: Any, axis: Any, keep_dims: bool) -> Any:
+        axes = tuple(np.atleast_1d(axis)) or None
+        return getattr(np, name)(widest(x), axis=axes, keepdims=keep_dims)
+
+    return kernel
+
+
+ReduceSum = Reduction(
+    "ReduceSum",
+    kernel=_numpy("sum"),
+    gradient=lambda x, y, dy, **over: _kept(dy, x, **over).broadcast_to(x.shape),
+)
+
+
+def _others_product(x: Tensor, y: Tensor, dy: Tensor, axis: Shape, keep_dims: bool) -> Tensor:
+    """The product of the other elements, found without dividing by a zero."""
+    is_zero = x == 0
+    nonzero, zero = Select(is_zero, 1, x), is_zero.astype(x.dtype)
+    another_is_zero = ReduceSum(zero, axis=axis, keep_dims=True) > zero
+    others = Select(another_is_zero, 0, ReduceProd(nonzero, axis=axis, keep_dims=True) / nonzero)
+    return others * _kept(dy, x, axis, keep_dims)
+
+
+ReduceProd = Reduction("ReduceProd", kernel=_numpy("prod"), gradient=_others_product)
+
+
+@ReduceProd.lowering
+def by_halves(x: Tensor, axis: Shape, keep_dims: bool) -> Tensor:
+    shape = reduced_shape(x.shape, axis, keep_dims)
+    for at in _axes(x.shape, axis) if x.rank else ():
+        while (size := int(x.shape[at])) > 1:
+            first, second = pad_axis(x, at, 0, size % 2, 1).split(2, at)
+            x = first * second
+    return x.reshape(shape)
+
+
+def _shared_by_ties(x: Tensor, y: Tensor, dy: Tensor, axis: Shape, keep_dims: bool) -> Tensor:
+    chosen = (x == _kept(y, x, axis, keep_dims)).astype(x.dtype)
+    return chosen * (_kept(dy, x, axis, keep_dims) / ReduceSum(chosen, axis=axis, keep_dims=True))
+
+
+ReduceMax = Reduction("ReduceMax", kernel=_numpy("max"), gradient=_shared_by_ties, rounds=False)
+ReduceMax.lowering(lambda x, **over: reversed_order(ReduceMin(reversed_order(x), **over)), exact=True)
+
+ReduceMin: Reduction = Reduction("ReduceMin", kernel=_numpy("min"), gradient=_shared_by_ties, rounds=False)
+ReduceMin.lowering(lambda x, **over: reversed_order(ReduceMax(reversed_order(x), **over)), exact=True)
+
+
+def _position(name: str) -> Function:
+    def kernel(np: Any, x: Any, axis: Any, keep_dims: bool) -> Any:
+        axes = sorted(each % x.ndim for each in np.atleast_1d(axis)) or list(range(x.ndim))
+        kept = [size for at, size in enumerate(x.shape) if at not in axes]
+        moved = np.moveaxis(widest(x), axes, range(-len(axes), 0)).reshape(*kept, -1)
+        found = getattr(np, name)(moved, axis=-1).astype(np.int32)
+        return np.expand_dims(found, tuple(axes)) if keep_dims else found
+
+    return kernel
+
+
+def _first_position(extreme: Reduction, x: Tensor, axis: Shape, keep_dims: bool) -> Tensor:
+    """As in NumPy, a NaN is the extreme."""
+    is_extreme = x == extreme(x, axis=axis, keep_dims=True)
+    if x.dtype in dtypes.FLOATS:
+        is_extreme = is_extreme | IsNan(x)
+    axes = _axes(x.shape[: x.rank], axis)
+    grid = [size if at in axes else 1 for at, size in enumerate(x.shape)]
+    positions = Select(is_extreme, Iota(size=prod(grid)).reshape(grid), 2**31 - 1)
+    return ReduceMin(positions, axis=axis, keep_dims=keep_dims)
+
+
+Argmax = Reduction("Argmax", gives="int32", kernel=_position("argmax"), gradient=None, rounds=False)
+Argmax.lowering(lambda x, **over: Argmin(reversed_order(x), **over), exact=True)
+Argmax.lowering(lambda x, **over: _first_position(ReduceMax, x, **over), exact=True)
+
+Argmin: BuiltIn = Reduction("Argmin", gives="int32", kernel=_position("argmin"), gradient=None, rounds=False)
+Argmin.lowering(lambda x, **over: Argmax(reversed_order(x), **over), exact=True)
+Argmin.lowering(lambda x, **over: _first_position(ReduceMin, x, **over), exact=True)
+
+# Whether any element is not 0.
+ElemAny = BuiltIn(
+    "ElemAny",
+    (Signature("x"), keyword("dst_type", dtype_name)),
+    infer=lambda x, dst_type: ((), dst_type, DEFAULT),
+    kernel=lambda np, x, dst_type="": np.any(x),
+    gradient=None,
+    rounds=False,
+)
+ElemAny.lowering(
+    lambda x, dst_type: (
+        (x if x.dtype == "bool" else x != 0).astype("int32").max(None, False).astype(dst_type)
+    ),
+    exact=True,
+)

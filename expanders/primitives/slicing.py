@@ -1,0 +1,171 @@
+"""Cutting, padding and joining."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from expanders.ir import dtypes, shapes, sizes, slices
+from expanders.ir.conversions import integers, number, one_integer
+from expanders.ir.shapes import UNKNOWN_RANK, Shape
+from expanders.ir.signature import Kind, Signature, keyword
+from expanders.ir.tensor import Tensor, full
+from expanders.primitives.conversion import CImag, Complex, CReal
+from expanders.primitives.declaring import moving, require
+from expanders.primitives.logic import Select
+
+_X = Signature("x")
+
+
+def along(x: Tensor, axis: int, part: slice) -> Tensor:
+    return x[(*[slice(None)] * axis, part)]
+
+
+def pad_axis(x: Tensor, axis: int, head: int, tail: int, value: float = 0) -> Tensor:
+    none = (0,) * len(x.shape)
+    return x.pad(shapes.with_size(none, axis, [head]), shapes.with_size(none, axis, [tail]), value)
+
+
+def unslice(
+    dy: Tensor, shape: Shape, begin: Sequence[int], end: Sequence[int], strides: Sequence[int]
+) -> Tensor:
+    """Zeros of this shape, with dy where the slice took its elements."""
+    for axis, (size, start, stop, step) in enumerate(zip(shape, begin, end, strides)):
+        if step == 1 and sizes.same(dy.shape[axis], size):
+            continue
+        taken = range(size)[start:stop:step]
+        if step < 0:
+            taken, dy = taken[::-1], along(dy, axis, slice(None, None, -1))
+        span = taken[-1] - taken[0] + 1
+        if span > len(taken):
+            column = dy.reshape(shapes.with_size(dy.shape, axis, (len(taken), 1)))
+            spaced = pad_axis(column, axis + 1, 0, taken.step - 1)
+            joined = spaced.reshape(shapes.with_size(dy.shape, axis, [len(taken) * taken.step]))
+            dy = along(joined, axis, slice(span))
+        dy = pad_axis(dy, axis, taken[0], size - taken[0] - span)
+    return dy
+
+
+def _sliced(x: Shape, begin: Shape, end: Shape, strides: Shape) -> Shape:
+    fits = len(begin) == len(end) == len(strides) <= len(x) and 0 not in strides and x != UNKNOWN_RANK
+    require(fits, "StridedSlice", x, begin=begin, end=end, strides=strides)
+    return (*map(slices.length, x, begin, end, strides), *x[len(begin) :])
+
+
+StridedSlice = moving(
+    "StridedSlice",
+    (_X, keyword("begin", integers), keyword("end", integers), keyword("strides", integers)),
+    shape=_sliced,
+    keeps_format=True,
+    kernel=lambda np, x, begin, end, strides: x[tuple(map(slice, begin, end, strides))],
+    gradient=lambda x, y, dy, **span: unslice(dy, x.shape, **span),
+)
+
+
+def _padded(x: Shape, head: Shape, tail: Shape, pad_val: float) -> Shape:
+    fits = len(head) == len(tail) == len(x) and not any(sizes.surely_less(each, 0) for each in head + tail)
+    require(fits and x != UNKNOWN_RANK, "PadAkg", x, head=head, tail=tail)
+    return tuple([size + before + after for size, before, after in zip(x, head, tail)])
+
+
+def _pad_gradient(x: Tensor, y: Tensor, dy: Tensor, head: Shape, tail: Shape, pad_val: float) -> Tensor:
+    end = [
+        start + size if sizes.is_known(size) else -after or slices.END
+        for start, size, after in zip(head, x.shape, tail)
+    ]
+    return StridedSlice(dy, begin=head, end=end, strides=[1] * len(head))
+
+
+PadAkg = moving(
+    "PadAkg",
+    (
+        _X,
+        keyword("head", integers),
+        keyword("tail", integers),
+        keyword("pad_val", lambda value: value if isinstance(value, float) else number(value), 0),
+    ),
+    shape=_padded,
+    keeps_format=True,
+    kernel=lambda np, x, head, tail, pad_val: np.pad(x, list(zip(head, tail)), constant_values=pad_val),
+    gradient=_pad_gradient,
+)
+PadAkg.simplification(lambda x, head, tail, pad_val: None if any(head + tail) else x)
+
+
+@PadAkg.lowering(exact=True)
+def from_concat(x: Tensor, head: Shape, tail: Shape, pad_val: float) -> Tensor:
+    for axis, widths in enumerate(zip(head, tail)):
+        before, after = (
+            [full(shapes.with_size(x.shape, axis, [width]), pad_val, x.dtype)] if width else []
+            for width in widths
+        )
+        x = Concat(*before, x, *after, axis=axis)
+    return x
+
+
+@PadAkg.lowering(exact=True)
+def with_a_finite_value(x: Tensor, head: Shape, tail: Shape, pad_val: float) -> Tensor | None:
+    if math.isfinite(pad_val):
+        return None
+    # Only the padded axes matter to where the border is.
+    inside = full(
+        [size if before or after else 1 for size, before, after in zip(x.shape, head, tail)], 1, "int32"
+    )
+    return Select(inside.pad(head, tail) == 1, x.pad(head, tail), pad_val)
+
+
+def _unpadded(x: Shape, tail: Shape) -> Shape:
+    too_much = (sizes.surely_less(cut, 0) or sizes.surely_less(size, cut + 1) for size, cut in zip(x, tail))
+    require(len(tail) == len(x) and not any(too_much), "UnPadAkg", x, tail=tail)
+    return tuple([size - cut for size, cut in zip(x, tail)])
+
+
+UnPadAkg = moving(
+    "UnPadAkg",
+    (_X, keyword("tail", integers)),
+    shape=_unpadded,
+    keeps_format=True,
+    kernel=lambda np, x, tail: x[tuple(slice(size - cut) for size, cut in zip(x.shape, tail))],
+    gradient=lambda x, y, dy, tail: dy.pad([0] * len(tail), tail),
+)
+UnPadAkg.lowering(lambda x, tail: x[tuple(slice(-cut or None) for cut in tail)], exact=True)
+
+
+def _concatenated(x: Shape, *others: Shape, axis: int) -> Shape:
+    axis = shapes.normalise_axis(axis, len(x))
+    require(bool(x) and UNKNOWN_RANK not in (x, *others), "Concat", x, axis=axis)
+    joint = shapes.with_size(x, axis, ())
+    for other in others:
+        rest = shapes.with_size(other, axis, ())
+        require(len(other) == len(x) and shapes.compatible(rest, joint), "Concat", x, operand=other)
+        joint = tuple([size if sizes.is_known(size) else old for old, size in zip(joint, rest)])
+    return (*joint[:axis], sum(part[axis] for part in (x, *others)), *joint[axis:])
+
+
+def _concat_gradient(*tensors: Tensor, axis: int) -> list[Tensor]:
+    *parts, _, dy = tensors
+    return dy.split([part.shape[axis] for part in parts], axis)
+
+
+Concat = moving(
+    "Concat",
+    (_X, Signature("others", kind=Kind.VARIADIC), keyword("axis", one_integer, 0)),
+    shape=_concatenated,
+    kernel=lambda np, *parts, axis: np.concatenate(parts, axis),
+    gradient=_concat_gradient,
+)
+Concat.simplification(lambda x, *others, axis: None if others else x)
+
+
+@Concat.lowering(exact=True)
+def padded_and_added(*parts: Tensor, axis: int) -> Tensor:
+    """By halves, so that each element is padded a logarithmic number of times."""
+    if parts[0].dtype == "bool":
+        return Concat(*[part.astype("int32") for part in parts], axis=axis).astype("bool")
+    if parts[0].dtype in dtypes.COMPLEXES:
+        return Complex(Concat(*map(CReal, parts), axis=axis), Concat(*map(CImag, parts), axis=axis))
+    if len(parts) == 1:
+        return parts[0]
+    axis, half = parts[0].axis(axis), len(parts) // 2
+    left, right = padded_and_added(*parts[:half], axis=axis), padded_and_added(*parts[half:], axis=axis)
+    return pad_axis(left, axis, 0, right.shape[axis]) + pad_axis(right, axis, left.shape[axis], 0)

@@ -1,0 +1,42 @@
+"""Storing a value in an input, once the graph has run."""
+
+from expanders.ir.conversions import boolean
+from expanders.ir.node import Node
+from expanders.ir.primitive import Inferred
+from expanders.ir.signature import Access, Signature, keyword
+from expanders.ir.tensor import written_shape
+from expanders.primitives.declaring import BuiltIn
+
+_WRITE = (Signature("target", Access.WRITE), Signature("value"))
+
+# Gives `value`.
+Assign = BuiltIn(
+    "Assign",
+    _WRITE,
+    infer=lambda target, value: (written_shape(target, value), value.dtype, value.format),
+    kernel=lambda np, target, value: np.broadcast_to(value, target.shape),
+    gradient=lambda target, value, y, dy: (None, dy),
+    rounds=False,
+    has_effect=True,
+    is_repeatable=False,
+)
+
+
+def _passed_through(target: Node, value: Node, through: Node, fake_output: bool) -> Inferred:
+    written_shape(target, value)
+    return through.shape, through.dtype, through.format
+
+
+# Gives `through`.
+InplaceAssign = BuiltIn(
+    "InplaceAssign",
+    (*_WRITE, Signature("through", dtype_group=None), keyword("fake_output", boolean, True)),
+    infer=_passed_through,
+    kernel=lambda np, target, value, through, fake_output: through,
+    gradient=lambda target, value, through, y, dy, fake_output: (None, None, dy),
+    rounds=False,
+    has_effect=True,
+    is_repeatable=False,
+)
+
+WRITES = frozenset({Assign, InplaceAssign})

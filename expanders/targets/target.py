@@ -1,0 +1,99 @@
+"""Target: a back end that reads composite graphs. It chooses the primitives; the reply rules hold for all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Callable
+
+from expanders import primitives as p
+from expanders.ir import shapes, sizes
+from expanders.ir.node import Attrs, Node, TensorType
+from expanders.ir.primitive import Lowering, Primitive
+from expanders.ir.tensor import BUILT_IN, Tensor
+from expanders.passes.legality import Legality, Objection
+
+Constraint = Callable[[Node], "Objection | None"]
+
+
+def respelt(spell: Callable[..., Tensor]) -> Objection:
+    return Objection([Lowering(spell, exact=True)])
+
+
+def _operands_are_spread(node: Node) -> Objection | None:
+    """Select and Complex do not broadcast a tensor."""
+    primitive, shape = node.primitive, node.shape
+    others = [x for x in node.operands if x.shape != shape and not (x.is_constant and primitive is p.Select)]
+    if all(not shapes.is_static(shape) and shapes.needs_no_broadcast(x.shape, shape) for x in others):
+        return None
+
+    def spread(*operands: Tensor) -> Tensor:
+        joint = primitive.infer(operands, {})[0]
+        kept = primitive is p.Select
+        whole: Tensor = primitive(*[x if x.is_constant and kept else x.broadcast_to(joint) for x in operands])
+        return whole
+
+    return respelt(spread)
+
+
+def _sizes_are_known(node: Node) -> Objection | None:
+    """An attr holds numbers. Only Reshape can work one size out for itself."""
+    stated = [size for each in node.attrs.values() for size in (each if type(each) is tuple else (each,))]
+    unknown = [size for size in stated if not sizes.is_known(size)]
+    if node.primitive is p.Reshape and stated.count(shapes.UNKNOWN) <= 1:
+        return None
+    if unknown or node.primitive is p.Reshape:
+        return Objection(
+            error=sizes.UnknownSize(next(iter(unknown), None), f"a {node.op} to {list(node.shape)}")
+        )
+    if node.primitive is p.PadAkg and not -float("inf") < node.attrs["pad_val"] < float("inf"):
+        return Objection(p.PadAkg.lowerings)
+    return None
+
+
+_SIZED = (p.Reshape, p.BroadcastTo, p.Tile, p.StridedSlice, p.PadAkg, p.UnPadAkg, p.Iota, p.OneHot)
+
+
+class Target(Legality):
+    """`primitives` names built-in primitives, users' own, and the fused ops that are to stay whole."""
+
+    def __init__(self, name: str, primitives: Iterable[str]) -> None:
+        super().__init__(name, frozenset(primitives) - {p.Fill.name})
+        self._constraints: dict[Primitive, list[Constraint]] = {}
+        self.unconditional = frozenset(each for name, each in BUILT_IN.items() if name in self.primitives)  # type: ignore[misc]
+        self.constrain(_operands_are_spread, p.Select, p.Complex)
+        self.constrain(_sizes_are_known, *_SIZED, p.StandardNormal)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name, self.primitives)
+
+    def __repr__(self) -> str:
+        return f"<Target {self.name}>"
+
+    def constrain(self, constraint: Constraint, *primitives: Primitive) -> None:
+        for primitive in primitives:
+            self._constraints.setdefault(primitive, []).append(constraint)
+        self.unconditional = self.unconditional.difference(primitives)
+
+    def objection(self, node: Node) -> Objection | None:
+        if not self.has(node.primitive):
+            return super().objection(node)
+        for constraint in self._constraints.get(node.primitive, ()):
+            if objection := constraint(node):
+                return objection
+        if not node.primitive.is_builtin:
+            # A user's primitive may be told that a size is -1, but a sum of such sizes has no number.
+            for value in node.attrs.values():
+                for size in value if type(value) is tuple else (value,):
+                    if not (sizes.is_known(size) or size.name):
+                        return Objection(error=sizes.UnknownSize(size, node.op))
+        return None
+
+    def without(self, names: Iterable[str]) -> Target:
+        return Target(self.name, self.primitives.difference(names))
+
+    def on(self, process: str) -> Target:
+        """The target as it is for one `process`."""
+        return self
+
+    def vet(self, op: str, inputs: Sequence[TensorType], attrs: Attrs, precision: str | None) -> None:
+        """Declines a call of a built-in op that the back end is better off without."""
