@@ -69,7 +69,6 @@ def test_half_precision_is_widened_and_rounded_once(half):
         "OnesLike f16[2]",
         "Muls f16[2] other=0.25",
         "AssignAdd f16[2] f16[2]",
-        "Conv2D f16[1,4,4,2]@NHWC f16[2,3,3,2]@NHWC pad_list=1,1,1,1",
     ],
 )
 def test_nothing_is_widened_where_that_changes_nothing(text):
@@ -105,6 +104,16 @@ def test_a_convolution_is_never_widened():
     document = request("Conv2D f16[1,4,4,2]@NHWC f16[2,3,3,2]@NHWC")
     convolution = expanders.expand(document, precision=MixedPrecisionType.FP32).dump()["op_desc"][0]
     assert [group[0]["data_type"] for group in convolution["input_desc"]] == ["float16"] * 2
+
+
+def test_a_product_of_halves_takes_them_as_they_are_and_adds_up_in_float32():
+    graph = traced(lambda a, b: a[1:].swap_axes(0, 1) @ b, "f16[5,3] f16[4,2]")
+    assert names(graph) == ["StridedSlice", "Transpose", "MatMul", "Cast"]
+    assert [op["output_desc"][0]["data_type"] for op in graph["op_desc"]] == [
+        *["float16"] * 2,
+        "float32",
+        "float16",
+    ]
 
 
 def test_a_write_is_an_assign_where_it_is_an_output_and_chained_where_not():

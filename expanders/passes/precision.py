@@ -16,7 +16,7 @@ from expanders.primitives.products import PRODUCTS
 
 _DOUBLES = frozenset({"float64", "complex128"})
 # A compiler accumulates in the declared type, so these round at every element.
-_ACCUMULATING = frozenset({p.ReduceSum, p.ReduceProd, p.ScatterAdd})
+_ACCUMULATING = frozenset({p.ReduceSum, p.ReduceProd, p.ScatterAdd, *PRODUCTS})
 
 
 def working_dtype(tensors: Sequence[TensorType], others: Sequence[str | None] = ()) -> str:
