@@ -31,19 +31,25 @@ from expanders.wire.graph import CompositeGraph
 
 def expand_composite(source: CompositeGraph, options: Options) -> CompositeGraph:
     target = options.target.on(source.process)
-    boundary: Sequence[Any] = source.outputs
-    names = [output.name for output in source.outputs]
-    graph: Graph = source
-    if options.backward:
-        graph, boundary, names = _backward(source, options, target)
-    graph = _Expander(graph, source.process, options.precision, target).run()
-    if options.backward:
-        graph = narrow_products(graph)
-    graph.output_formats = [each.format for each in boundary]
-    reply = pipeline.finish(drop_scalar_reshapes(defer_writes(graph, target)), target)
+    graph, names = expanded(source, options._replace(target=target))
+    reply = pipeline.finish(drop_scalar_reshapes(graph), target)
     for output, name in zip(reply.outputs, names):
         output.name = name
     return CompositeGraph(reply, source.op, source.process, source.header)
+
+
+def expanded(source: CompositeGraph, options: Options) -> tuple[Graph, list[str]]:
+    """The graph before it is lowered, and its outputs' names. Writes that the target lacks are not nodes."""
+    graph: Graph = source
+    boundary: Sequence[Tensor] = source.outputs
+    names = [output.name for output in source.outputs]
+    if options.backward:
+        graph, boundary, names = _backward(source, options, options.target)
+    graph = _Expander(graph, source.process, options.precision, options.target).run()
+    if options.backward:
+        graph = narrow_products(graph)
+    graph.output_formats = [each.format for each in boundary]
+    return defer_writes(graph, options.target), names
 
 
 def _backward(
