@@ -101,9 +101,7 @@ class _Expander:
     def run(self) -> Graph:
         graph = rewrite(self._graph, self)
         # An output that is a written input has that input's last value.
-        graph.outputs = [
-            self._visible.get(output, output) if output.is_input else output for output in graph.outputs
-        ]
+        graph.outputs = list(map(self._visible.get, self._graph.outputs, graph.outputs))
         return graph
 
     def __call__(self, node: Tensor, operands: tuple[Tensor, ...]) -> Tensor | Sequence[Tensor]:

@@ -229,7 +229,7 @@ def _applied(operator: str, a: Any, b: Any, lowest: float) -> Any:
 
 
 def _quotient(dividend: Any, divisor: Any) -> Any:
-    if same(dividend, divisor):
+    if _terms(dividend) == _terms(divisor):
         return 1
     whole, rest = {}, dict(_terms(dividend))
     (divisor_atoms, step), *others = _terms(divisor).items()
@@ -242,7 +242,7 @@ def _quotient(dividend: Any, divisor: Any) -> Any:
                 left.remove(atom)
             whole[tuple(left)] = rest.pop(atoms) // step
     remainder = _size(rest, dividend, divisor)
-    if same(remainder, 0) or not (isinstance(remainder, Size) or isinstance(divisor, Size)):
+    if not rest or not (isinstance(remainder, Size) or isinstance(divisor, Size)):
         return _size(whole, dividend, divisor) + remainder // step
     low = bounds(remainder)[0]
     lowest = -inf if low < 0 or bounds(divisor)[0] < 0 else 0 if isinstance(divisor, Size) else low // step

@@ -17,8 +17,6 @@ from expanders.wire.document import Json, flatten, require_object
 from expanders.wire.graph import CompositeGraph
 
 _BODY = ("input_desc", "op_desc", "output_desc")
-# Attrs under the names that MindSpore 2.x gives them.
-_RENAMED = {"dims": "multiples"}
 
 
 def load(document: Any) -> CompositeGraph:
@@ -118,7 +116,8 @@ def _means_the_fused_op(primitive: Primitive, node: Node, operands: list[Tensor]
 
 def _complete_attrs(node: Node, keywords: list[str], operands: list[Tensor], attrs: Attrs) -> None:
     """Later MindSpore releases pass attrs as constant operands, or leave them to the result's type."""
-    attrs.update({new: attrs[old] for old, new in _RENAMED.items() if old in attrs and new not in attrs})
+    if node.primitive is p.Tile and "dims" in attrs:
+        attrs.setdefault("multiples", node.notes.pop("dims"))
     kinds = [signature.kind for signature in node.primitive.signatures]
     if Kind.VARIADIC not in kinds:
         count = kinds.count(Kind.POSITIONAL)
