@@ -43,7 +43,7 @@ def parse(data: Union[bytes, str], limit: int = MAX_REQUEST_BYTES) -> Any:
             raise InvalidDocument(f"the input is past the nesting limit of {MAX_NESTING} levels") from None
         if advice := _advice(text, error):
             raise InvalidDocument(f"{advice} ({error})") from error
-        raise MalformedJson(str(error)) from error
+        raise MalformedJson(f"{_habit(text, error.pos)}{error}") from error
 
 
 def is_graph(document: Any) -> bool:
@@ -68,6 +68,14 @@ def _advice(text: str, error: orjson.JSONDecodeError) -> Optional[str]:
     if "after document" in error.msg and text[error.pos : error.pos + 1] == "{":
         return f"the input holds more than one JSON document; for JSON Lines, {_ONE_A_LINE}"
     return None
+
+
+def _habit(text: str, position: int) -> str:
+    """What Python's json module and hand-edited files hold, and JSON does not."""
+    rest = text[position : position + len("-Infinity")]
+    if rest.lstrip("-").startswith(("NaN", "Infinity")):
+        return "JSON has no NaN or Infinity; "
+    return "JSON has no comments; " if rest.startswith(("//", "/*", "#")) else ""
 
 
 def require_object(document: Any, what: str, path: str = "$") -> Json:

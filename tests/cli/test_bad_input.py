@@ -160,3 +160,16 @@ def test_a_usage_error_escapes_control_characters(arguments):
     done = gkernel(*arguments.format(name).split())
     assert (done.returncode, done.stderr.replace("\n", "").isprintable()) == (2, True)
     assert "a\\x1b[2J\\x07b" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [("NaN", "no NaN"), ("-Infinity", "no NaN or Infinity"), ("/* all */ 1", "no comments")],
+)
+def test_what_json_lacks_is_named(value, words):
+    done = gkernel("expand", stdin=f'{{"é": {value}}}')
+    assert (done.returncode, f"JSON has {words}" in done.stderr, "line 1 column" in done.stderr) == (
+        1,
+        True,
+        True,
+    )
