@@ -13,7 +13,19 @@ from expanders.support.errors import explain, status_of
 
 from . import sources
 
-_COMMANDS = ("expand", "request", "check", "verify", "run", "grad", "show", "diff", "ops", "schema")
+_COMMANDS = (
+    "expand",
+    "request",
+    "check",
+    "verify",
+    "run",
+    "grad",
+    "show",
+    "diff",
+    "ops",
+    "targets",
+    "schema",
+)
 
 
 def _load_plugins(context: click.Context, parameter: click.Parameter, plugins: "tuple[str, ...]") -> None:
@@ -55,7 +67,7 @@ class _Commands(click.Group):
 )
 @click.version_option(expanders.__version__, "--version", prog_name="gkernel", message="%(prog)s %(version)s")
 def gkernel(plugins: "tuple[str, ...]") -> None:
-    """Expand a fused tensor op into the graph of primitives that a kernel compiler takes.
+    """Expand fused tensor ops into the primitives that a kernel compiler takes.
 
     \b
     Example:

@@ -1,7 +1,7 @@
 """What `expand` and `grad` share: one input, a stream of lines, or a tree of files."""
 
 import os
-from typing import Any, Callable, NamedTuple, Optional, TypeVar
+from typing import NamedTuple, Optional
 
 import click
 
@@ -10,8 +10,6 @@ from expanders.support.errors import joint_status
 
 from . import options, streams
 from .loading import expand_file
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 class Job(NamedTuple):
@@ -23,7 +21,7 @@ class Job(NamedTuple):
     depfile: Optional[str]
 
 
-def job_parameters(command: Command) -> Command:
+def job_parameters(command: options.Command) -> options.Command:
     """One for each field of a Job."""
     parameters = [
         click.argument("paths", nargs=-1, type=options.FILE_OR_DIRECTORY, metavar="[FILE|DIR|-]..."),

@@ -2,13 +2,19 @@
 
 from typing import Any, NamedTuple, Optional
 
+import click
+
+from expanders.expansion import names
+from expanders.expansion.backward import chosen
 from expanders.expansion.call import Call
-from expanders.wire.document import MAX_GRAPH_BYTES, parse, require_object
+from expanders.expansion.options import DEFAULTS, Options
+from expanders.expansion.pipeline import expand_call
+from expanders.wire.document import is_graph, parse_request_or_graph, require_object
 from expanders.wire.graph import CompositeGraph
 from expanders.wire.loading import load
 
-from . import streams
-from .loading import about, expand_file
+from . import options
+from .loading import about, expand_file, read_input
 
 
 class GraphFile(NamedTuple):
@@ -16,13 +22,47 @@ class GraphFile(NamedTuple):
     graph: CompositeGraph
     # Only a request says which op a graph is.
     call: Optional[Call]
+    how: Options
+
+    def own_names(self) -> names.Names:
+        call = self.call
+        if call is None or not self.how.backward:
+            return names.of_call(call, self.graph)
+        forward = expand_call(call)
+        inputs, outputs = names.input_names(call), names.output_names(call, len(forward.outputs))
+        of = chosen(call.cell.name, "output", outputs, forward.outputs, self.how.of)
+        wrt = chosen(call.cell.name, "input", inputs, forward.inputs, self.how.wrt)
+        seeds = [f"d{outputs[at]}" for at in of]
+        return names.Names([*inputs, *[""] * len(call.attr_inputs), *seeds], [f"d{inputs[at]}" for at in wrt])
 
 
-def read_graph(path: str) -> GraphFile:
+def read_graph(path: str, how: Options = DEFAULTS, expands_graph: bool = False) -> GraphFile:
+    """A request is expanded. A graph stays as it is, unless `expands_graph`."""
     with about(path):
-        data = streams.read(path, MAX_GRAPH_BYTES)
-        document, call = require_object(parse(data, MAX_GRAPH_BYTES), "a graph or a request"), None
-        if "op_desc" not in document and ("expand_info" in document or "name" in document):
-            call, graph = expand_file(path, data=data)
+        data = read_input(path)
+        document, call = require_object(parse_request_or_graph(data), "a graph or a request"), None
+        is_request = not is_graph(document) and ("expand_info" in document or "name" in document)
+        if is_request or expands_graph:
+            call, graph = expand_file(path, how, data=data)
             document = graph.dump()
-        return GraphFile(document, load(document), call)
+        return GraphFile(document, load(document), call, how)
+
+
+def view_options(command: options.Command) -> options.Command:
+    """What `read_to_view` takes."""
+    grad = click.option("--grad", is_flag=True, help="Take the backward graph.")
+    return options.target(grad(options.gradient(command)))
+
+
+def read_to_view(
+    path: str,
+    target: Optional[str],
+    without: "tuple[str, ...]",
+    grad: bool,
+    of: "tuple[str, ...]",
+    wrt: "tuple[str, ...]",
+) -> GraphFile:
+    if (of or wrt) and not grad:
+        raise click.UsageError("--of and --wrt go with --grad.")
+    how = options.expanding(None, target, without, grad, of, wrt)
+    return read_graph(path, how, expands_graph=target is not None or bool(without) or grad)

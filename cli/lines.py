@@ -1,4 +1,4 @@
-"""`--lines`: one request a line in, one reply a line out."""
+"""`--lines`: one request or graph a line in, one reply a line out."""
 
 import codecs
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from expanders.expansion.dispatch import reply_to, report
 from expanders.expansion.options import Options
 from expanders.support import log
 from expanders.support.errors import InvalidDocument, status_of
-from expanders.wire.document import MAX_REQUEST_BYTES, WRONG_ENCODING, parse
+from expanders.wire.document import MAX_GRAPH_BYTES, WRONG_ENCODING, parse_request_or_graph
 
 from . import streams
 from .background import writing_to
@@ -37,7 +37,7 @@ def _replies(path: str, how: Options, statuses: "set[int]") -> Iterator[bytes]:
             number += 1
             document = None
             try:
-                document = parse(line)
+                document = parse_request_or_graph(line)
                 replies.append(reply_to(document, how, f"{name}:{number}"))
             except Exception as error:
                 if content := line.removeprefix(codecs.BOM_UTF8).strip():
@@ -62,7 +62,7 @@ def _lines_as_they_come(path: str) -> Iterator["list[bytes]"]:
                 unfinished.clear()
                 yield lines
             # Of a line past the limit, enough is kept to refuse it.
-            if len(unfinished) <= MAX_REQUEST_BYTES:
+            if len(unfinished) <= MAX_GRAPH_BYTES:
                 unfinished += rest
     if unfinished:
         yield [bytes(unfinished)]

@@ -9,8 +9,8 @@ import click
 from expanders.expansion.dispatch import Expansion, expansion_of, report
 from expanders.expansion.options import DEFAULTS, Options
 from expanders.support import log
-from expanders.support.errors import ExpanderError, status_of
-from expanders.wire.document import MAX_REQUEST_BYTES, parse
+from expanders.support.errors import ExpanderError, InvalidDocument, status_of
+from expanders.wire.document import MAX_GRAPH_BYTES, MAX_REQUEST_BYTES, MIB, parse_request_or_graph
 
 from . import streams
 
@@ -25,6 +25,14 @@ def about(path: str) -> Iterator[None]:
         raise click.exceptions.Exit(error.exit_status) from None
 
 
+def read_input(path: str) -> bytes:
+    try:
+        return streams.read(path, MAX_GRAPH_BYTES)
+    except InvalidDocument as error:
+        other = f"the size limit of {MAX_REQUEST_BYTES // MIB} MiB for a request"
+        raise InvalidDocument(f"{error} for a graph, and {other}") from None
+
+
 def expand_file(
     path: str,
     options: Options = DEFAULTS,
@@ -35,7 +43,7 @@ def expand_file(
     source = streams.source_name(path)
     document: Any = None
     try:
-        document = parse(streams.read(path, MAX_REQUEST_BYTES) if data is None else data)
+        document = parse_request_or_graph(read_input(path) if data is None else data)
         return expansion_of(document, options, source)
     except Exception as error:
         report(error, document, source, batch=batch)

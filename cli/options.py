@@ -1,11 +1,17 @@
 """Arguments and options that several commands share."""
 
+import os
 import re
-from typing import Any, Optional
+from typing import Any, Callable, Optional, TypeVar
 
 import click
 
+from expanders.expansion.options import Options
+
+from . import sources
 from .streams import STDIO
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 FILE_OR_DIRECTORY = click.Path(exists=True, allow_dash=True)
@@ -23,6 +29,53 @@ def _bytes(context: click.Context, parameter: click.Parameter, text: str) -> int
 
 def _dtype(context: click.Context, parameter: click.Parameter, name: Optional[str]) -> Any:
     return name and _PRECISIONS[name]
+
+
+def _names(context: click.Context, parameter: click.Parameter, lists: "tuple[str, ...]") -> "tuple[str, ...]":
+    return tuple(filter(None, (name.strip() for names in lists for name in names.split(","))))
+
+
+def _note_target_file(context: click.Context, parameter: click.Parameter, name: Optional[str]) -> Any:
+    if name is not None and os.path.isfile(name):
+        sources.target_files.append(name)
+    return name
+
+
+def _list_option(flag: str, help: str) -> Callable[[Command], Command]:
+    return click.option(flag, multiple=True, callback=_names, metavar="A,B", help=help)
+
+
+def without(command: Command) -> Command:
+    return _list_option("--without", "Take these primitives from the target.")(command)
+
+
+def target(command: Command) -> Command:
+    """`--target` and `--without`, which `expanding` resolves."""
+    help = "The back end: akg (the default), or a file that lists its primitives."
+    return click.option("--target", callback=_note_target_file, metavar="NAME|FILE", help=help)(
+        without(command)
+    )
+
+
+def gradient(command: Command) -> Command:
+    command = _list_option("--wrt", "Give gradients for these inputs only.")(command)
+    return _list_option("--of", "Take gradients for these outputs only.")(command)
+
+
+def expanding(
+    precision: Optional[str],
+    target: Optional[str],
+    without: "tuple[str, ...]",
+    backward: bool = False,
+    of: "tuple[str, ...]" = (),
+    wrt: "tuple[str, ...]" = (),
+) -> Options:
+    how = Options(precision, backward, of=of or None, wrt=wrt or None)
+    if target is None and not without:
+        return how
+    from expanders.expansion.targets import resolve
+
+    return how._replace(target=resolve(target, without))
 
 
 output = click.option(

@@ -5,7 +5,6 @@ import click
 
 from expanders.checks import fixtures
 from expanders.checks.verdict import Verdict
-from expanders.expansion.options import Options
 from expanders.render import junit as junit_xml
 from expanders.support.errors import ExpanderError, joint_status
 
@@ -26,6 +25,7 @@ from ..verdicts import run_checks
 )
 @options.tracked
 @click.option("--junit", type=options.NEW_FILE, help="Also write a JUnit XML report.")
+@options.target
 @options.jobs
 @options.max_memory
 @click.pass_context
@@ -38,6 +38,8 @@ def check(
     refresh: bool,
     tracked: bool,
     junit: Optional[str],
+    target: Optional[str],
+    without: "tuple[str, ...]",
     jobs: int,
     max_memory: int,
 ) -> None:
@@ -55,7 +57,9 @@ def check(
         raise click.UsageError("Name a folder of fixtures, or some files in one.")
     if pin_refusals and not update:
         raise click.UsageError("--pin-refusals goes with --update.")
-    mode = fixtures.Mode(Options(), update, pin_refusals, equivalent, refresh, max_memory)
+    mode = fixtures.Mode(
+        options.expanding(None, target, without), update, pin_refusals, equivalent, refresh, max_memory
+    )
     found = fixtures.find([*paths, *(fixture_files() if tracked else ())])
     if paths and not found:
         reason = f"no fixtures in {', '.join(paths)}: a fixture is NAME.json beside NAME.expected.json"

@@ -1,9 +1,13 @@
+from collections.abc import Sequence
 from typing import Optional
 
 import click
 
+from expanders import primitives as p
 from expanders.expansion import catalogue
+from expanders.ir.primitive import Primitive
 from expanders.render import ops as render
+from expanders.render import primitives as render_primitive
 
 from .. import streams
 from ..op_names import find_op
@@ -13,17 +17,33 @@ from ..op_names import find_op
 @click.argument("name", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def ops(name: Optional[str], as_json: bool) -> None:
-    """List the ops, or describe one.
+    """List the ops, or those whose name holds NAME; or describe the op or the primitive NAME.
 
     \b
-    Example:
+    Examples:
+      gkernel ops norm
       gkernel ops LayerNorm
+      gkernel ops StridedSlice
     """
-    described = [render.describe(cell) for cell in ([find_op(name)] if name else catalogue.cells())]
+    key = (name or "").strip().lower()
+    primitives = {each.lower(): Primitive.named(each) for each in Primitive.names() if each != p.Fill.name}
+    matches = [render.describe(find_op(each)) for each in catalogue.all_keys() if key in each]
+    op = next((each for each in matches if each["name"].lower() == key), None)
+    primitive = render_primitive.describe(primitives[key]) if key in primitives else None
+    if not (matches or primitive):
+        matches = [render_primitive.describe(primitives[each]) for each in sorted(primitives) if key in each]
+        if not matches:
+            find_op(key)
     if as_json:
-        streams.write_stdout(streams.json_bytes(described[0] if name else described))
-    elif name:
-        streams.echo(render.details(described[0]))
-    else:
-        width = max(len(op["name"]) for op in described)
-        streams.echo(f"{op['name']:<{width}}  {op['family']:<13}  {render.tensors(op)}" for op in described)
+        streams.write_stdout(streams.json_bytes(op or primitive or matches))
+        return
+    sections = [render.details(op)] if op else []
+    sections += [render_primitive.details(primitive)] if primitive else []
+    if others := [each for each in matches if each is not op]:
+        sections.append(["Other ops that match:"] * bool(sections) + _listing(others))
+    streams.echo([line for section in sections for line in ("", *section)][1:])
+
+
+def _listing(described: Sequence[render.Description]) -> "list[str]":
+    width = max(len(op["name"]) for op in described)
+    return [f"{op['name']:<{width}}  {op['family']:<13}  {render.tensors(op)}" for op in described]

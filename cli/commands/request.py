@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Optional
 
 import click
 
@@ -18,12 +18,16 @@ from ..op_names import find_op
 @click.argument("op")
 @click.argument("arguments", nargs=-1, metavar="TENSOR... [ATTR=VALUE]...")
 @click.option(
-    "--process", default="cuda", show_default=True, help="The target; usual are cuda, aicore and cpu."
+    "--process",
+    default="cuda",
+    show_default=True,
+    help="The kind of processor; usual are cuda, aicore and cpu.",
 )
 @click.option("--flat", is_flag=True, help="Write the form of MindSpore 1.2 and later, not the envelope.")
 @click.option(
     "--result", "results", multiple=True, metavar="TENSOR", help="An entry of output_desc. Repeatable."
 )
+@options.target
 @options.output
 @options.pretty
 @click.pass_context
@@ -34,6 +38,8 @@ def request(
     process: str,
     flat: bool,
     results: Sequence[str],
+    target: Optional[str],
+    without: "tuple[str, ...]",
     output: str,
     pretty: bool,
 ) -> None:
@@ -46,7 +52,7 @@ def request(
       gkernel request ReduceMean 'f16[8,128]' axis=0,1 --result 'f32[]'
     """
     streams.refuse_overwriting(output)
-    cell = find_op(op)
+    cell, how = find_op(op), options.expanding(None, target, without)
     try:
         inputs = [shorthand.tensor(each) for each in arguments if "=" not in each]
         outputs = [shorthand.tensor(each) for each in results]
@@ -55,7 +61,7 @@ def request(
     attrs = _attrs(cell, [each for each in arguments if "=" in each])
     document = shorthand.request(cell.name, process, inputs, attrs, outputs, flat)
     try:
-        expansion_of(document)
+        expansion_of(document, how)
     except Declined as error:
         log.write(log.WARNING, f"the request is valid, but will be declined: {error}")
     except Exception as error:

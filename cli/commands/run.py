@@ -1,17 +1,23 @@
-from contextlib import nullcontext
-from typing import Optional
+from contextlib import suppress
+from typing import Any, Optional
 
 import click
+import numpy as np
 
+from expanders.expansion.backward import backward_of_call
 from expanders.ir.arrays import Array
-from expanders.render.text import type_text
-from expanders.vm import archive, inspection, memory, sampling, stand_ins
+from expanders.ir.shapes import stored
+from expanders.ir.text import type_text
+from expanders.render import values
+from expanders.support.errors import InvalidGraph
+from expanders.vm import archive, memory, sampling, stand_ins
 from expanders.vm.interpreter import execute, fit_inputs
 from expanders.vm.planning import Plan, plan
 from expanders.vm.verification import labelled
+from expanders.wire.loading import load
 
 from .. import options, streams
-from ..graph_files import GraphFile, read_graph
+from ..graph_files import GraphFile, read_to_view, view_options
 from ..loading import about
 
 
@@ -28,9 +34,16 @@ from ..loading import about
 )
 @options.seed
 @click.option("--trace", is_flag=True, help="Print each node's range, and mark the first NaN or infinity.")
+@view_options
 @options.max_memory
 def run(
-    path: Optional[str], inputs: Optional[str], output: Optional[str], seed: int, trace: bool, max_memory: int
+    path: Optional[str],
+    inputs: Optional[str],
+    output: Optional[str],
+    seed: int,
+    trace: bool,
+    max_memory: int,
+    **view: Any,
 ) -> None:
     """Run a graph in NumPy.
 
@@ -43,38 +56,55 @@ def run(
         raise click.UsageError("--trace prints to standard output, so -o must name a file.")
     path = streams.path_or_stdin(path)
     streams.refuse_overwriting(output or streams.STDIO, path, inputs)
-    loaded = read_graph(path)
+    loaded = read_to_view(path, **view)
     graph = loaded.graph
+    loaded.own_names().apply(graph)
     arrays = None
     if inputs:
         with about(inputs):
-            arrays = fit_inputs(graph, archive.read_inputs(inputs, graph, max_memory))
+            arrays = fit_inputs(graph, _read_inputs(inputs, loaded, max_memory))
     with about(path):
         planned, arrays = _prepare(loaded, arrays, seed, max_memory)
-        with inspection.tracing(graph, lambda line: streams.echo([line])) if trace else nullcontext():
-            outcome = execute(planned, arrays)
+        tracer = values.tracer(graph, lambda line: streams.echo([line])) if trace else None
+        outcome = execute(planned, arrays, observe=tracer)
     if output:
-        streams.write(output, archive.pack(graph, outcome))
+        # An archive is for programs, which know the names in the reply.
+        streams.write(output, archive.pack(load(loaded.document) if loaded.call else graph, outcome))
     else:
         streams.echo(
-            f"{label}: {node.name} {type_text(node)}  {inspection.summary(value)}"
-            for label, (node, value) in labelled(loaded.call, graph, outcome).items()
+            f"{label}: {node.name} {type_text(node)}  {values.summary(value)}"
+            for label, (node, value) in labelled(
+                None if view["grad"] else loaded.call, graph, outcome
+            ).items()
             if value is not None
         )
+
+
+def _read_inputs(path: str, loaded: GraphFile, max_memory: int) -> "list[Array]":
+    """By the reply's names, or else by the op's own."""
+    if loaded.call:
+        with suppress(InvalidGraph):
+            return archive.read_inputs(path, load(loaded.document), max_memory)
+    return archive.read_inputs(path, loaded.graph, max_memory)
 
 
 def _prepare(
     loaded: GraphFile, arrays: Optional["list[Array]"], seed: int, max_memory: int
 ) -> "tuple[Plan, list[Array]]":
     """The plan and the inputs, which are drawn only once the run is known to fit."""
-    _, graph, call = loaded
+    _, graph, call, how = loaded
     if arrays is not None:
         planned = plan(graph, [array.shape for array in arrays])
         memory.require(planned.peak_bytes, max_memory)
         return planned, arrays
     call = call and stand_ins.with_known_sizes(call)
-    planned = plan(graph, stand_ins.input_shapes(call or graph))
+    shapes = stand_ins.input_shapes(call or graph)
+    if call and how.backward:
+        shapes += [dy.shape for dy in backward_of_call(call, how.of, how.wrt).inputs[len(call.inputs) :]]
+    planned = plan(graph, [stored(shape) for shape in shapes])
     memory.require(planned.peak_bytes + sampling.COPIES * memory.as_doubles(planned.input_shapes), max_memory)
-    if call:
-        return planned, sampling.as_stored(call, sampling.for_call(call, "ordinary", seed))
-    return planned, sampling.for_graph(graph, "positive", seed)
+    if not call:
+        return planned, sampling.for_graph(graph, "positive", seed)
+    arrays = sampling.as_stored(call, sampling.for_call(call, "ordinary", seed))
+    random = np.random.default_rng(seed)
+    return planned, arrays + [random.standard_normal(shape) for shape in planned.input_shapes[len(arrays) :]]

@@ -8,9 +8,9 @@ from ..op_names import find_op
 
 
 @click.command()
-@click.argument("name", metavar="envelope|flat|graph|OP")
+@click.argument("name", metavar="envelope|flat|graph|target|OP")
 def schema(name: str) -> None:
-    """Print the JSON Schema of a request form, of graphs, or of one op's requests.
+    """Print the JSON Schema of a request form, of graphs, of target files, or of one op's requests.
 
     \b
     Example:

@@ -1,13 +1,13 @@
 import os
 import sys
-from typing import Optional
+from typing import Any, Optional
 
 import click
 
 from expanders.render import text
 
 from .. import options, streams
-from ..graph_files import read_graph
+from ..graph_files import read_to_view, view_options
 
 _FORMATS = ("text", "dot", "svg", "png")
 
@@ -20,12 +20,14 @@ _FORMATS = ("text", "dot", "svg", "png")
     help="Text, unless the name after -o ends in one of the others. svg and png need Graphviz.",
 )
 @options.output
-def show(path: Optional[str], format: Optional[str], output: str) -> None:
+@view_options
+def show(path: Optional[str], format: Optional[str], output: str, **view: Any) -> None:
     """Print a graph, one line a node, or draw it.
 
     \b
     Examples:
       gkernel show norm.json
+      gkernel show norm.json --grad --of y
       gkernel show graph.json --format svg -o graph.svg
     """
     suffix = os.path.splitext(output)[1][1:].lower()
@@ -36,7 +38,9 @@ def show(path: Optional[str], format: Optional[str], output: str) -> None:
         raise click.UsageError("A PNG does not belong on a terminal; add -o FILE.png.")
     path = streams.path_or_stdin(path)
     streams.refuse_overwriting(output, path)
-    graph = read_graph(path).graph
+    loaded = read_to_view(path, **view)
+    graph = loaded.graph
+    loaded.own_names().apply(graph)
     if format == "text":
         streams.write(output, "".join(f"{line}\n" for line in text.lines(graph)).encode())
         return

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from expanders.checks import diff
 from expanders.checks.comparison import Change, functional_difference, interface_differences, json_difference
 from expanders.checks.verify import verify
+from expanders.expansion import names
 from expanders.expansion.dispatch import Expansion
-from expanders.render import diff, names
 from expanders.support.errors import ExpanderError
 from expanders.vm.reference import NoDefinition
 from expanders.wire.document import Json
@@ -20,8 +21,7 @@ def classify(expected: Json, expansion: Expansion, expected_name: str, max_memor
         change = _by_running(expected, old, new, expansion, max_memory)
     except ExpanderError as error:
         change = Change(f"the graph changed, and its values could not be checked: {error}")
-    if len(old.inputs) == len(new.inputs):
-        names.of_call(expansion.call, old).apply(old)
+    names.of_call(expansion.call, old).apply(old)
     steps = diff.lines(old, new, expected_name, "actual")
     steps = steps or [f"the text forms agree; the JSON parts at {json_difference(expected, actual)}"]
     return change._replace(details=[*change.details, *steps])

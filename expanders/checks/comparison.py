@@ -9,7 +9,7 @@ from expanders.expansion.call import Call
 from expanders.ir import formats, shapes
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
-from expanders.render import text
+from expanders.ir.text import type_text
 from expanders.support.errors import brief
 from expanders.wire.graph import CompositeGraph
 
@@ -50,7 +50,7 @@ def interface_differences(a: Graph, b: Graph) -> Iterator[str]:
             continue
         for position, pair in enumerate(zip(first, second)):
             if _storage(pair[0]) != _storage(pair[1]):
-                yield f"{side} {position} is {text.type_text(pair[0])} and {text.type_text(pair[1])}"
+                yield f"{side} {position} is {type_text(pair[0])} and {type_text(pair[1])}"
 
 
 def _storage(node: Node) -> tuple[object, ...]:

@@ -46,28 +46,28 @@ def _describe_attr(attr: Attr, default: Any) -> Description:
     return described if default is REQUIRED else {**described, "default": default}
 
 
-def _input_name(described: Description) -> str:
+def input_name(described: Description) -> str:
     return f"{described['name']}{'...' if described['variadic'] else '?' if described['optional'] else ''}"
 
 
-def _attr_name(described: Description) -> str:
-    default = "" if described["required"] else f"={json.dumps(described['default'])}"
+def attr_name(described: Description) -> str:
+    default = "" if described["required"] else f"={json.dumps(described['default'], default=repr)}"
     return f"{described['name']}{default}"
 
 
 def tensors(op: Description) -> str:
     return (
-        f"{', '.join(map(_input_name, op['inputs']))} -> {', '.join(each['name'] for each in op['outputs'])}"
+        f"{', '.join(map(input_name, op['inputs']))} -> {', '.join(each['name'] for each in op['outputs'])}"
     )
 
 
 def attrs(op: Description) -> str:
-    return ", ".join(map(_attr_name, op["attrs"]))
+    return ", ".join(map(attr_name, op["attrs"]))
 
 
 def details(op: Description) -> "list[str]":
-    rows = [("input", _input_name(each), each["takes"]) for each in op["inputs"]]
-    rows += [("attr", _attr_name(each), each["takes"]) for each in op["attrs"]]
+    rows = [("input", input_name(each), each["takes"]) for each in op["inputs"]]
+    rows += [("attr", attr_name(each), each["takes"]) for each in op["attrs"]]
     for output in op["outputs"]:
         source = output["dtype_from"] or ""
         rows.append(
@@ -77,6 +77,9 @@ def details(op: Description) -> "list[str]":
                 f"typed by {source}" if source and source not in dtypes.ALL else source,
             )
         )
-    width = max(len(name) for _, name, _ in rows)
-    table = [f"  {role:<6}  {name:<{width}}  {note}".rstrip() for role, name, note in rows]
-    return [f"{op['name']} ({op['family']}): {tensors(op)}", op["description"], "", *table]
+    return [f"{op['name']} ({op['family']}): {tensors(op)}", op["description"], "", *table(rows)]
+
+
+def table(rows: "list[tuple[str, str, str]]") -> "list[str]":
+    width = max((len(name) for _, name, _ in rows), default=0)
+    return [f"  {role:<6}  {name:<{width}}  {note}".rstrip() for role, name, note in rows]

@@ -4,8 +4,8 @@ import re
 
 import graphviz
 
+from expanders.ir.text import call_text, typed_name
 from expanders.primitives.reduction import Reduction
-from expanders.render.text import call_text, type_text
 from expanders.support.errors import ExpanderError
 from expanders.support.log import printable
 from expanders.wire.graph import CompositeGraph
@@ -29,21 +29,23 @@ def dot(graph: CompositeGraph) -> str:
     drawing = graphviz.Digraph(
         graph_attr={"ranksep": "0.25", "nodesep": "0.3"},
         node_attr={"style": "filled", "fontname": "Helvetica", "fontsize": "11", "color": "#555555"},
-        edge_attr={"color": "#555555", "arrowsize": "0.7"},
+        edge_attr={"color": "#555555", "arrowsize": "0.7", "fontname": "Helvetica", "fontsize": "9"},
     )
     # Names come from users, so they appear only in labels.
-    ids = {node: f"n{index}" for index, node in enumerate((*graph.inputs, *graph.nodes))}
+    ids = {x: f"n{index}" for index, node in enumerate((*graph.inputs, *graph.nodes)) for x in node.results}
+    # An edge from a node with several results says which one it carries.
+    labels = {x: _label(x.name) for node in graph.nodes if node.further_results for x in node.results}
     for position, node in enumerate(graph.inputs):
-        drawing.node(ids[node], _label(f"input {position}", f"{node.name}: {type_text(node)}"), **_INPUT)
+        drawing.node(ids[node], _label(f"input {position}", typed_name(node)), **_INPUT)
     for node in graph.nodes:
         style = _REDUCTION if isinstance(node.primitive, Reduction) else _STEP
-        drawing.node(ids[node], _label(call_text(node), f"{node.name}: {type_text(node)}"), **style)
+        drawing.node(ids[node], _label(call_text(node), *map(typed_name, node.results)), **style)
         for operand in dict.fromkeys(node.operands):
             if operand in ids:
-                drawing.edge(ids[operand], ids[node])
+                drawing.edge(ids[operand], ids[node], labels.get(operand))
     for position, node in enumerate(graph.outputs):
         drawing.node(f"out{position}", _label(f"output {position}"), **_OUTPUT)
-        drawing.edge(ids[node], f"out{position}")
+        drawing.edge(ids[node], f"out{position}", labels.get(node))
     return str(drawing.source)
 
 

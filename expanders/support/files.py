@@ -12,6 +12,7 @@ from expanders.support.errors import ExpanderError, InvalidDocument
 EXPECTED_SUFFIX = ".expected.json"
 
 _MOST_LINKS = 40
+_PIECE_BYTES = 2**20
 
 
 class FileError(ExpanderError):
@@ -43,9 +44,12 @@ def read(path: str, limit: int) -> bytes:
 
 
 def read_stream(stream: BinaryIO, limit: int) -> bytes:
-    data = stream.read(limit + 1)
-    check_size(len(data), limit)
-    return data
+    """In pieces, since one read would reserve the whole limit."""
+    pieces = [stream.read(_PIECE_BYTES)]
+    while len(pieces[-1]) == _PIECE_BYTES and len(pieces) * _PIECE_BYTES <= limit:
+        pieces.append(stream.read(_PIECE_BYTES))
+    check_size(sum(map(len, pieces)), limit)
+    return b"".join(pieces)
 
 
 @contextmanager

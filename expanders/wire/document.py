@@ -47,10 +47,10 @@ def parse(data: Union[bytes, str], limit: int = MAX_REQUEST_BYTES) -> Any:
 
 
 def is_graph(document: Any) -> bool:
-    """A request may have any key that it does not know, `op_desc` too."""
-    return (
-        isinstance(document, dict) and "op_desc" in document and not {"expand_info", "name"} & document.keys()
-    )
+    """Either may have keys that it does not know: a graph a `name`, and a request an empty `op_desc`."""
+    if not isinstance(document, dict) or "op_desc" not in document or "expand_info" in document:
+        return False
+    return "name" not in document or (isinstance(document["op_desc"], list) and bool(document["op_desc"]))
 
 
 def parse_request_or_graph(data: bytes) -> Any:

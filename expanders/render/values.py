@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, Callable
+from typing import Callable
 
 import numpy as np
 
 from expanders.ir.arrays import Array, widest
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
-from expanders.ir.primitive import Hook
-from expanders.render.text import node_line
+from expanders.ir.text import node_line, typed_name
 
 
 def summary(array: Array) -> str:
@@ -29,31 +26,18 @@ def summary(array: Array) -> str:
     return " ".join([*parts, *(f"({count} {kind})" for count, kind in counts if count)])
 
 
-@contextmanager
-def tracing(graph: Graph, emit: Callable[[str], object]) -> Iterator[None]:
-    """Hooks every primitive of the graph, after any hook that it already has."""
+def tracer(graph: Graph, emit: Callable[[str], object]) -> Callable[[Node, Array], Array]:
+    """An observer for the interpreter. A node's further results each get a line below its own."""
+    nodes = set(graph.nodes)
     marked = False
 
-    def report(node: Node, result: Array) -> None:
+    def report(node: Node, result: Array) -> Array:
         nonlocal marked
         first = not marked and not np.isfinite(widest(result)).all()
         marked = marked or first
         kind = "NaN" if first and np.isnan(widest(result)).any() else "infinity"
-        emit(f"{node_line(node)}  {summary(result)}" + (f"  <-- first {kind}" if first else ""))
+        line = node_line(node) if node in nodes else f"  {typed_name(node)}"
+        emit(f"{line}  {summary(result)}" + (f"  <-- first {kind}" if first else ""))
+        return result
 
-    def after(earlier: Hook | None) -> Hook:
-        def hook(node: Node, inputs: tuple[Any, ...], result: Array) -> None:
-            if earlier is not None:
-                earlier(node, inputs, result)
-            report(node, result)
-
-        return hook
-
-    hooks = {node.primitive: node.primitive.hook for node in graph.nodes if node.primitive}
-    for primitive, earlier in hooks.items():
-        primitive.set_hook(after(earlier))
-    try:
-        yield
-    finally:
-        for primitive, earlier in hooks.items():
-            primitive.set_hook(earlier)
+    return report

@@ -1,0 +1,60 @@
+"""A primitive's declaration, as data and as text."""
+
+from expanders.expansion.targets import BUILT_IN
+from expanders.ir import dtypes
+from expanders.ir.primitive import Primitive
+from expanders.ir.signature import REQUIRED, Access, Kind, Signature
+from expanders.render.ops import Description, attr_name, input_name, table, tensors
+
+
+def describe(primitive: Primitive) -> Description:
+    return {
+        "name": primitive.name,
+        "family": "primitive",
+        "inputs": [_describe_operand(each) for each in primitive.signatures if each.kind is not Kind.KEYWORD],
+        "attrs": [
+            {
+                "name": name,
+                "required": default is REQUIRED,
+                **({} if default is REQUIRED else {"default": default}),
+            }
+            for name, default, _ in primitive.keywords
+        ],
+        "targets": [name for name, target in BUILT_IN.items() if target.has(primitive)],
+        "lowering_rules": len(primitive.lowerings),
+        "outputs": [{"name": "y"}],
+    }
+
+
+def _describe_operand(operand: Signature) -> Description:
+    return {
+        "name": operand.name,
+        "dtypes": dtypes.in_order(operand.dtypes),
+        "optional": operand.default is not REQUIRED,
+        "variadic": operand.kind is Kind.VARIADIC,
+        "written": operand.access is Access.WRITE,
+    }
+
+
+def details(primitive: Description) -> "list[str]":
+    rows = [
+        ("writes" if each["written"] else "input", input_name(each), _dtypes(each))
+        for each in primitive["inputs"]
+    ]
+    rows += [("attr", attr_name(each), "") for each in primitive["attrs"]]
+    return [
+        f"{primitive['name']} (primitive): {tensors(primitive)}",
+        f"Built-in targets that have it: {', '.join(primitive['targets']) or 'none'}. "
+        f"Rules that spell it for a target that lacks it: {primitive['lowering_rules'] or 'none'}.",
+        "",
+        *table(rows),
+    ]
+
+
+def _dtypes(operand: Description) -> str:
+    allowed = operand["dtypes"]
+    return (
+        "any dtype"
+        if len(allowed) == len(dtypes.ALL)
+        else " ".join(map(dtypes.ABBREVIATION.__getitem__, allowed))
+    )
