@@ -3,22 +3,8 @@
 from expanders.primitives.arithmetic import Abs, Add, Maximum, Minimum, Mul, Neg, Sign, Sub, TensorAdd
 from expanders.primitives.conversion import Cast, CImag, Complex, CReal
 from expanders.primitives.creation import Fill, Iota, StandardNormal
-from expanders.primitives.division import Div, Floor, FloorDiv, FloorMod, Mod, RealDiv, Reciprocal
-from expanders.primitives.elementary import (
-    Atan,
-    Cos,
-    Erf,
-    Erfc,
-    Exp,
-    Expm1,
-    Log,
-    Log1p,
-    Pow,
-    Rsqrt,
-    Sin,
-    Sqrt,
-    Tanh,
-)
+from expanders.primitives.division import Div, Floor, RealDiv, Reciprocal
+from expanders.primitives.elementary import Atan, Cos, Erf, Erfc, Exp, Expm1, Log, Log1p, Sin, Tanh
 from expanders.primitives.indexing import Gather, OneHot, ScatterAdd
 from expanders.primitives.logic import (
     Equal,
@@ -36,6 +22,7 @@ from expanders.primitives.logic import (
     Select,
 )
 from expanders.primitives.movement import BroadcastTo, Reshape, Tile, Transpose
+from expanders.primitives.powers import Pow, Rsqrt, Sqrt
 from expanders.primitives.products import BatchMatMul, Conv2D, MatMul
 from expanders.primitives.reduction import (
     Argmax,
@@ -46,6 +33,7 @@ from expanders.primitives.reduction import (
     ReduceProd,
     ReduceSum,
 )
+from expanders.primitives.remainders import FloorDiv, FloorMod, Mod
 from expanders.primitives.slicing import Concat, PadAkg, StridedSlice, UnPadAkg
 from expanders.primitives.writes import Assign, InplaceAssign
 

@@ -1,20 +1,29 @@
-"""Quotients, remainders and rounding down."""
+"""Quotients, and rounding down."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
+from expanders.ir import dtypes
 from expanders.ir.dtypes import FLOATS, REALS
-from expanders.ir.tensor import Tensor
-from expanders.primitives.declaring import binary, scalar, unary, widest
+from expanders.ir.primitive import constant
+from expanders.ir.tensor import BUILT_IN, Tensor
+from expanders.primitives.declaring import BuiltIn, binary, scalar, unary
+from expanders.primitives.logic import Select
+
+
+def largest(x: Tensor) -> float:
+    return dtypes.FINITE_RANGE[x.dtype][1]
+
+
+def with_sign(y: Tensor, x: Tensor) -> Tensor:
+    """An odd function's value at x, from its value y at |x|."""
+    return Select(x < 0, -y, y)
 
 
 def _quotient_gradient(x: Tensor, y: Tensor, z: Tensor, dz: Tensor) -> tuple[Tensor, Tensor]:
     return dz / y, -(dz / y * z)
-
-
-def _remainder_gradient(x: Tensor, y: Tensor, z: Tensor, dz: Tensor) -> tuple[Tensor, Tensor]:
-    return dz, dz * (z - x) / y
 
 
 RealDiv = binary(
@@ -25,6 +34,23 @@ RealDiv = binary(
     fold="scalar_div",
     identity=1,
 )
+RealDiv.lowering(lambda x, y: Div(x, y), exact=True)
+
+
+@RealDiv.lowering
+def realdiv_from_reciprocal(x: Tensor, y: Tensor) -> Tensor:
+    """x (1 / y), with both scaled first where 1 / y could overflow or be subnormal."""
+    if x.value == 0:
+        # Compilers fold a product with 0, which would lose the NaN of 0 / 0.
+        return Select(abs(y) > 0, x, math.nan)
+    bound = 2.0**60
+    if x.value == 1 or (y.value is not None and 1 / bound < abs(y.value) < bound):
+        return x * Reciprocal(y)
+    square = y * y
+    shrink = Select(square > bound**2, constant(0.25, y.dtype), 1)
+    scale = Select(square < bound**-2, 1 / dtypes.epsilon(y.dtype), shrink)
+    return x * scale * Reciprocal(y * scale)
+
 
 Reciprocal = unary(
     "Reciprocal",
@@ -33,6 +59,19 @@ Reciprocal = unary(
     gradient=lambda x, y, dy: -(dy * y * y),
     fold=lambda x: scalar("scalar_div")(1, x),
 )
+Reciprocal.lowering(lambda x: x**-1)
+Reciprocal.lowering(lambda x: 1 / x, exact=True)
+
+
+@Reciprocal.lowering
+def reciprocal_from_rsqrt(x: Tensor) -> Tensor:
+    """The square of rsqrt |x|, with the sign of x, and a step of Newton's method."""
+    is_negative = x < 0
+    root = BUILT_IN["Rsqrt"](Select(is_negative, -x, x))
+    rough = Select(is_negative, -root, root) * abs(root)
+    error = 1 - x * rough
+    # The error is not finite at 0 and infinity, nor where 1 / x overflows. The rough value is right there.
+    return Select(abs(error) < 1, rough + rough * error, rough)
 
 
 def _divide(np: Any, x: Any, y: Any) -> Any:
@@ -40,22 +79,26 @@ def _divide(np: Any, x: Any, y: Any) -> Any:
     return (x - np.fmod(x, y)) // y if np.asarray(x).dtype.kind in "iu" else x / y
 
 
-Div = binary("Div", REALS, kernel=_divide, gradient=_quotient_gradient, identity=1)
+Div: BuiltIn = binary("Div", REALS, kernel=_divide, gradient=_quotient_gradient, identity=1)
+Div.lowering(lambda x, y: x / y if x.dtype in FLOATS else None, exact=True)
 
-FloorDiv = binary(
-    "FloorDiv",
-    REALS,
-    kernel=lambda np, x, y: np.floor_divide(widest(x), widest(y)),
-    gradient=None,
-    fold="scalar_floordiv",
-)
 
-Mod = binary("Mod", REALS, kernel=lambda np, x, y: np.fmod(x, y), gradient=_remainder_gradient)
+@Div.lowering
+def div_from_floordiv(x: Tensor, y: Tensor) -> Tensor | None:
+    if x.dtype in dtypes.FLOATS:
+        return None
+    floor = x // y
+    return floor if x.dtype in dtypes.UNSIGNED else Select((floor < 0) & (floor * y != x), floor + 1, floor)
 
-FloorMod = binary(
-    "FloorMod", REALS, kernel=lambda np, x, y: np.mod(x, y), gradient=_remainder_gradient, fold="scalar_mod"
-)
 
 Floor = unary(
     "Floor", FLOATS, kernel=lambda np, x: np.floor(x), gradient=None, fold="scalar_floor", rounds=False
 )
+
+
+@Floor.lowering
+def floor_from_cast(x: Tensor) -> Tensor:
+    """Not (x + 2^23) - 2^23, which compilers cancel. A float too large to cast is whole already."""
+    has_fraction = abs(x) < 1 / dtypes.epsilon(x.dtype)
+    cut = Select(has_fraction, x, 0).astype("int64" if x.dtype == "float64" else "int32").astype(x.dtype)
+    return Select(has_fraction, Select(x < cut, cut - 1, cut), x)

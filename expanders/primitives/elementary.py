@@ -1,101 +1,163 @@
-"""Exponentials, logarithms, powers, and the trigonometric and error functions."""
+"""Exponentials, logarithms, and the trigonometric and error functions."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from expanders.ir.dtypes import FLOATS, REALS
-from expanders.ir.tensor import Tensor
-from expanders.primitives.declaring import BuiltIn, binary, scalar, unary, widest
+from expanders.ir.dtypes import FLOATS
+from expanders.ir.primitive import constant
+from expanders.ir.tensor import BUILT_IN, Tensor
+from expanders.primitives.arithmetic import Minimum
+from expanders.primitives.declaring import BuiltIn, Function, unary, widest
+from expanders.primitives.division import Reciprocal, with_sign
 from expanders.primitives.logic import Select
 
-Exp = unary(
-    "Exp", FLOATS, kernel=lambda np, x: np.exp(x), gradient=lambda x, y, dy: dy * y, fold="scalar_exp"
-)
 
-Log = unary(
-    "Log", FLOATS, kernel=lambda np, x: np.log(x), gradient=lambda x, y, dy: dy / x, fold="scalar_log"
-)
+def rounded_once(name: str) -> Function:
+    """The kernel for a function of NumPy, else of `math`. NumPy's own float32 ones are off by a few ULP."""
 
-Expm1 = unary("Expm1", FLOATS, kernel=lambda np, x: np.expm1(x), gradient=lambda x, y, dy: dy * Exp(x))
+    def kernel(np: Any, *arrays: Any) -> Any:
+        function = getattr(np, name, None) or np.vectorize(getattr(math, name), otypes=[float])
+        dtype, result = np.result_type(*arrays), function(*map(widest, arrays))
+        return result if dtype.kind in "biu" else result.astype(dtype)
+
+    return kernel
+
+
+Exp = unary("Exp", FLOATS, kernel=rounded_once("exp"), gradient=lambda x, y, dy: dy * y, fold="scalar_exp")
+
+
+@Exp.lowering
+def exp_from_pow(x: Tensor) -> Tensor:
+    return math.e**x
+
+
+@Exp.lowering
+def exp_from_expm1(x: Tensor) -> Tensor:
+    """1 + expm1(x) cancels below 0, so the reciprocal is taken there."""
+    large = 1 + Expm1(abs(x))
+    return Select(x < 0, Reciprocal(large), large)
+
+
+Log = unary("Log", FLOATS, kernel=rounded_once("log"), gradient=lambda x, y, dy: dy / x, fold="scalar_log")
+
+
+@Log.lowering
+def log_from_log1p(x: Tensor) -> Tensor:
+    """x - 1 loses a small x, so ln x is -2 ln(1 / sqrt x) there: 1 / x itself could overflow."""
+    is_small = x < 0.5
+    y = Log1p(Select(is_small, abs(BUILT_IN["Rsqrt"](x)), x) - 1)
+    return Select(is_small, -2 * y, y)
+
+
+Expm1 = unary("Expm1", FLOATS, kernel=rounded_once("expm1"), gradient=lambda x, y, dy: dy * Exp(x))
 
 
 @Expm1.lowering
-def from_tanh(x: Tensor) -> Tensor:
-    """A product, which does not cancel near 0."""
-    return Tanh(0.5 * x) * (Exp(x) + 1)
+def expm1_from_exp(x: Tensor) -> Tensor:
+    """Not from Tanh, which AKG computes to an absolute bound only."""
+    from expanders.primitives import polynomials
+
+    return Select(abs(x) < 0.7, polynomials.expm1(x), Exp(x) - 1)
 
 
-Log1p = unary("Log1p", FLOATS, kernel=lambda np, x: np.log1p(x), gradient=lambda x, y, dy: dy / (1 + x))
+Log1p = unary("Log1p", FLOATS, kernel=rounded_once("log1p"), gradient=lambda x, y, dy: dy / (1 + x))
 
 
 @Log1p.lowering
-def from_log(x: Tensor) -> Tensor:
-    """The quotient cancels the rounding error of 1 + x."""
-    rounded = 1 + x
-    return Select(rounded == 1, x, Log(rounded) * (x / (rounded - 1)))
+def log1p_from_log(x: Tensor) -> Tensor:
+    """ln(1 + x), plus what rounding 1 + x lost times the slope, for which 1 - x is near enough."""
+    near = Minimum(1, x)
+    # The abs changes no value, but keeps a compiler from cancelling the ones.
+    lost = near - (abs(1 + near) - 1)
+    return Log(1 + x) + lost * (1 - near)
 
 
-Sqrt = unary(
-    "Sqrt",
-    FLOATS,
-    kernel=lambda np, x: np.sqrt(x),
-    gradient=lambda x, y, dy: 0.5 * dy / y,
-    fold=lambda x: scalar("scalar_pow")(x, 0.5),
-)
-
-Rsqrt = unary(
-    "Rsqrt",
-    FLOATS,
-    kernel=lambda np, x: 1 / np.sqrt(widest(x)),
-    gradient=lambda x, y, dy: -0.5 * y * dy / x,
-    fold=lambda x: scalar("scalar_pow")(x, -0.5),
-)
+def _tanh_gradient(x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
+    """1 / cosh(x)^2. Not 1 - y^2, which is 0 as soon as y rounds to 1."""
+    fall = Exp(-2 * abs(x))
+    return dy * (fall / (0.25 + fall * (0.5 + 0.25 * fall)))
 
 
-def _power(np: Any, x: Any, y: Any) -> Any:
-    # NumPy refuses a negative integer exponent.
-    return np.float_power(x, y) if np.asarray(y).dtype.kind == "i" and np.any(y < 0) else np.power(x, y)
+Tanh = unary("Tanh", FLOATS, kernel=rounded_once("tanh"), gradient=_tanh_gradient)
 
 
-def _power_gradient(x: Tensor, y: Tensor, z: Tensor, dz: Tensor) -> tuple[Tensor, Tensor]:
-    # x^0 and 0^y are constant, where the formulas would give 0 inf.
-    return Select(y == 0, 0, dz * y * x ** (y - 1)), Select(x == 0, 0, dz * z * Log(x))
+@Tanh.lowering
+def tanh_from_expm1(x: Tensor) -> Tensor:
+    fall = Expm1(-2 * abs(x))
+    return Select(x < 0, fall, -fall) * Reciprocal(2 + fall)
 
 
-Pow = binary(
-    "Pow",
-    REALS,
-    kernel=_power,
-    gradient=_power_gradient,
-    # A float base overflows at once, where an integer one would grow without bound.
-    fold=lambda x, y: scalar("scalar_pow")(float(x), y),
-    identity=1,
-)
+@Tanh.lowering
+def tanh_from_exp(x: Tensor) -> Tensor:
+    from expanders.primitives import polynomials
 
-Tanh = unary("Tanh", FLOATS, kernel=lambda np, x: np.tanh(x), gradient=lambda x, y, dy: dy * (1 - y * y))
+    far = 1 + -2 * Reciprocal(1 + Exp(2 * abs(x)))
+    return Select(abs(x) < 0.625, polynomials.tanh(x), with_sign(far, x))
 
-Erf = unary(
-    "Erf",
-    FLOATS,
-    kernel=lambda np, x: np.vectorize(math.erf, otypes=[float])(widest(x)),
-    gradient=lambda x, y, dy: dy * (2 / math.sqrt(math.pi) * Exp(-(x * x))),
-)
+
+def _gaussian_gradient(height: float) -> Function:
+    return lambda x, y, dy: dy * (height * Exp(-(x * x)))
+
+
+Erf = unary("Erf", FLOATS, kernel=rounded_once("erf"), gradient=_gaussian_gradient(2 / math.sqrt(math.pi)))
+
+
+@Erf.lowering
+def erf_from_erfc(x: Tensor) -> Tensor:
+    from expanders.primitives import polynomials
+
+    return Select(abs(x) < 1, polynomials.erf(x), with_sign(1 - Erfc(abs(x)), x))
+
 
 Erfc = unary(
-    "Erfc",
-    FLOATS,
-    kernel=lambda np, x: np.vectorize(math.erfc, otypes=[float])(widest(x)),
-    gradient=lambda x, y, dy: dy * (-2 / math.sqrt(math.pi) * Exp(-(x * x))),
+    "Erfc", FLOATS, kernel=rounded_once("erfc"), gradient=_gaussian_gradient(-2 / math.sqrt(math.pi))
 )
+
+
+@Erfc.lowering
+def erfc_from_exp(x: Tensor) -> Tensor:
+    """Not 1 - Erf, which is 0 from 3.92 on, and which AKG does not vectorise."""
+    from expanders.primitives import polynomials
+
+    # Past 28 the numerator is 0 in every dtype.
+    tail = Exp(-(x * x)) / polynomials.gaussian_over_erfc(Minimum(28, abs(x)))
+    return Select(x < 0, 2 - tail, tail)
+
 
 Sin = unary(
-    "Sin", FLOATS, kernel=lambda np, x: np.sin(x), gradient=lambda x, y, dy: dy * Cos(x), fold="scalar_sin"
+    "Sin", FLOATS, kernel=rounded_once("sin"), gradient=lambda x, y, dy: dy * Cos(x), fold="scalar_sin"
 )
+
+
+@Sin.lowering
+def sin_from_polynomials(x: Tensor) -> Tensor:
+    from expanders.primitives.range_reduction import sine
+
+    return with_sign(sine(abs(x), quarter_turns=0), x)
+
 
 Cos: BuiltIn = unary(
-    "Cos", FLOATS, kernel=lambda np, x: np.cos(x), gradient=lambda x, y, dy: -(dy * Sin(x)), fold="scalar_cos"
+    "Cos", FLOATS, kernel=rounded_once("cos"), gradient=lambda x, y, dy: -(dy * Sin(x)), fold="scalar_cos"
 )
 
-Atan = unary("Atan", FLOATS, kernel=lambda np, x: np.arctan(x), gradient=lambda x, y, dy: dy / (1 + x * x))
+
+@Cos.lowering
+def cos_from_polynomials(x: Tensor) -> Tensor:
+    from expanders.primitives.range_reduction import sine
+
+    return sine(abs(x), quarter_turns=1)
+
+
+Atan = unary("Atan", FLOATS, kernel=rounded_once("arctan"), gradient=lambda x, y, dy: dy / (1 + x * x))
+
+
+@Atan.lowering
+def atan_from_polynomial(x: Tensor) -> Tensor:
+    """Beyond 1, atan(x) is pi / 2 - atan(1 / x)."""
+    from expanders.primitives import polynomials
+
+    is_near = abs(x) < 1
+    angle = polynomials.atan(Select(is_near, x, Reciprocal(x)))
+    return Select(is_near, angle, with_sign(constant(math.pi / 2, x.dtype), x) - angle)

@@ -1,0 +1,94 @@
+"""Whole quotients and remainders. Integers are divided only by a target that can divide them."""
+
+from __future__ import annotations
+
+from expanders.ir import dtypes
+from expanders.ir.dtypes import REALS
+from expanders.ir.tensor import Tensor
+from expanders.primitives.declaring import binary, widest
+from expanders.primitives.division import Div, largest, with_sign
+from expanders.primitives.logic import Select
+
+FloorDiv = binary(
+    "FloorDiv",
+    REALS,
+    kernel=lambda np, x, y: np.floor_divide(widest(x), widest(y)),
+    gradient=None,
+    fold="scalar_floordiv",
+)
+
+
+@FloorDiv.lowering
+def floordiv_from_div(x: Tensor, y: Tensor) -> Tensor | None:
+    if x.dtype in dtypes.FLOATS:
+        return None
+    cut = Div(x, y)
+    return cut if x.dtype in dtypes.UNSIGNED else Select(_opposed(x - cut * y, y), cut - 1, cut)
+
+
+@FloorDiv.lowering
+def floordiv_from_long_division(x: Tensor, y: Tensor) -> Tensor | None:
+    """Not Floor(x / y), since the quotient can round up to a whole number: 1 // 0.1 is 9."""
+    if x.dtype not in dtypes.FLOATS:
+        return None
+    from expanders.primitives import long_division
+
+    whole, rest = long_division.divide(abs(x), abs(y))
+    exact = Select(_opposed(x, y), Select(rest > 0, -1 - whole, -whole), whole)
+    # A large quotient is whole as it is. An infinite x has no floor, and keeps the NaN of its long division.
+    quotient = x / y
+    is_large = (abs(quotient) > long_division.base(x.dtype) ** 2 / 2) & (abs(x) <= largest(x))
+    return Select(is_large | (y == 0), quotient, exact)
+
+
+def _remainder_gradient(x: Tensor, y: Tensor, z: Tensor, dz: Tensor) -> tuple[Tensor, Tensor]:
+    return dz, dz * (z - x) / y
+
+
+Mod = binary("Mod", REALS, kernel=lambda np, x, y: np.fmod(x, y), gradient=_remainder_gradient)
+
+
+@Mod.lowering
+def mod_from_div(x: Tensor, y: Tensor) -> Tensor | None:
+    return x - Div(x, y) * y if x.dtype in dtypes.INTEGERS else None
+
+
+@Mod.lowering
+def mod_from_floormod(x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype in dtypes.UNSIGNED:
+        return FloorMod(x, y)
+    if x.dtype in dtypes.SIGNED:
+        rest = FloorMod(x, y)
+        return Select(_opposed(rest, x), rest - y, rest)
+    # On the magnitudes, where FloorMod does not round.
+    return with_sign(FloorMod(abs(x), abs(y)), x)
+
+
+@Mod.lowering
+def mod_from_long_division(x: Tensor, y: Tensor) -> Tensor | None:
+    if x.dtype not in dtypes.FLOATS:
+        return None
+    from expanders.primitives import long_division
+
+    return with_sign(long_division.remainder(abs(x), abs(y)), x)
+
+
+FloorMod = binary(
+    "FloorMod", REALS, kernel=lambda np, x, y: np.mod(x, y), gradient=_remainder_gradient, fold="scalar_mod"
+)
+
+
+@FloorMod.lowering
+def floormod_from_mod(x: Tensor, y: Tensor) -> Tensor:
+    rest = Mod(x, y)
+    return rest if x.dtype in dtypes.UNSIGNED else Select(_opposed(rest, y), rest + y, rest)
+
+
+@FloorMod.lowering
+def floormod_from_floordiv(x: Tensor, y: Tensor) -> Tensor | None:
+    return x - FloorDiv(x, y) * y if x.dtype in dtypes.INTEGERS else None
+
+
+def _opposed(x: Tensor, y: Tensor) -> Tensor:
+    """Where x is not 0, and has the other sign than y."""
+    return Select(y < 0, x > 0, x < 0)
