@@ -41,6 +41,9 @@ FITS = {
         (-0.7, 0.7, 7),
         (-0.7, 0.7, 13),
     ),
+    "ATANH": Fit(
+        "atanh(x) = x + x^3 P(x^2), for |x| <= 1/3", odd_tail(mp.atanh), (0, 1 / 9, 4), (0, 1 / 9, 10)
+    ),
     "TANH": Fit(
         "tanh(x) = x + x^3 P(x^2), for |x| < 0.625", odd_tail(mp.tanh), (0, 0.625**2, 5), (0, 0.625**2, 11)
     ),

@@ -9,8 +9,8 @@ from expanders.primitives import coefficients
 from expanders.primitives.division import Reciprocal
 
 
-def _horner(table: Mapping[str, Sequence[float]], x: Tensor) -> Tensor:
-    first, second, *rest = table[x.dtype]
+def _horner(table: Mapping[str, Sequence[float]], x: Tensor, scale: int = 1) -> Tensor:
+    first, second, *rest = (scale * coefficient for coefficient in table[x.dtype])
     total = x * first + second
     for coefficient in rest:
         total = total * x + coefficient
@@ -25,6 +25,13 @@ def _odd(table: Mapping[str, Sequence[float]], x: Tensor) -> Tensor:
 def expm1(x: Tensor) -> Tensor:
     """For |x| < 0.7."""
     return x + x * x * _horner(coefficients.EXPM1, x)
+
+
+def log1p(x: Tensor) -> Tensor:
+    """For 0 <= x <= 1. It is 2 atanh(s) with s = x / (2 + x), and 2 s is x - s x."""
+    s = x / (2 + x)
+    square = s * s
+    return x - s * (x - square * _horner(coefficients.ATANH, square, 2))
 
 
 def tanh(x: Tensor) -> Tensor:

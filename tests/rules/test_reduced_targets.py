@@ -17,9 +17,10 @@ from expanders.wire.loading import load
 from ..support import CASES, DATA, assert_close, assert_meets_case, case_inputs, names, numpy_dtype
 
 SMALL = targets.resolve(DATA / "small-target.json")
-DISPENSABLE = (
-    "Sub Neg Abs Sqrt Rsqrt Reciprocal Tanh Erf Pow Maximum Minimum Greater ReduceMin Argmax Tile IsNan RealDiv"
-).split()
+DISPENSABLE = [
+    *("Sub", "Neg", "Abs", "Sqrt", "Rsqrt", "Reciprocal", "RealDiv", "Tanh", "Erf", "Pow"),
+    *("Maximum", "Minimum", "Greater", "ReduceMin", "Argmax", "Tile", "IsNan"),
+]
 REDUCED = [
     *(targets.resolve("akg", without=[name]) for name in DISPENSABLE),
     *(targets.resolve(SMALL, without=[name]) for name in DISPENSABLE if name in SMALL.primitives),
