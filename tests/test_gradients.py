@@ -370,3 +370,18 @@ def test_a_convolutions_gradient_has_pytorchs_adjoint():
     dx, dweight = expanders.run(backward(case["request"]), [x, weight, dy]).outputs
     for gradient, value in ((dx, x), (dweight, weight)):
         assert (gradient.astype(float) * value).sum() == pytest.approx((dy * y).sum(), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "expected"),
+    [
+        ("ReduceMax", [[3, 1, 3, 3], [0, 5, 2, 1]], [[2, 0, 2, 2], [0, 4, 0, 0]]),
+        ("ReduceMin", [[1, 1, 3, 2], [7, 7, 7, 7]], [[3, 3, 0, 0], [1, 1, 1, 1]]),
+        ("ReduceProd", [[2, 0, 3, 5], [1, 2, 3, 4]], [[0, 180, 0, 0], [96, 48, 32, 24]]),
+        ("ReduceProd", [[2, 0, 3, 0], [0, -1, 1, 2]], [[0, 0, 0, 0], [-8, 0, 0, 0]]),
+    ],
+)
+def test_a_reductions_gradient_is_shared_at_a_tie_and_right_at_a_zero(name, x, expected):
+    cell = Applying(lambda x: getattr(p, name)(x, **OVER))
+    (gradient,) = expanders.run(backward(request("Applying f32[2,4]"), cell), [x, [6, 4]]).outputs
+    np.testing.assert_allclose(gradient, expected, rtol=1e-6)

@@ -17,7 +17,7 @@ from expanders.checks.verify import verify
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.render import picture, text
-from expanders.vm import sampling
+from expanders.vm import sampling, stand_ins
 from expanders.vm.interpreter import execute
 from expanders.vm.planning import plan
 from expanders.wire import schema
@@ -157,9 +157,9 @@ def try_graph(expansion, document):
         assert picture.dot(graph)
         ours_only(verify, "", expansion, document, 0, MEMORY)
         ours_only(comparison.functional_difference, graph, load(expansion.graph.dump()), None, 0, MEMORY)
-        planned = ours_only(plan, graph, [sampling.sized(node.shape) for node in graph.inputs])
+        planned = ours_only(plan, graph, [stand_ins.sized(node.shape) for node in graph.inputs])
         if planned and planned.peak_bytes < MEMORY:
-            ours_only(execute, planned, sampling.for_graph(graph, "positive", 0))
+            ours_only(execute, planned, sampling.for_plan(planned, "positive", 0))
 
 
 @pytest.mark.parametrize("op", OPS)

@@ -1,3 +1,4 @@
+import os
 from functools import partial
 from typing import Any, Optional
 
@@ -7,61 +8,95 @@ from expanders.checks import verify as checks
 from expanders.checks.fixtures import pins_refusal
 from expanders.checks.verdict import Verdict
 from expanders.expansion.options import Options
+from expanders.render import junit as junit_xml
 from expanders.support import files, log
 from expanders.support.errors import ExpanderError, explain, joint_status, status_of
+from expanders.wire.document import parse_request_or_graph
 
 from .. import options, streams
 from ..graph_files import read_graph
-from ..loading import expand_file
+from ..loading import about, expand_file, read_input
+from ..tracked import fixture_files
 from ..verdicts import run_checks
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=options.FILE_OR_DIRECTORY, metavar="REQUEST|DIR...")
-@click.option("--graph", type=options.FILE, help="Judge this graph in place of the request's own expansion.")
+@click.argument("paths", nargs=-1, type=options.FILE_OR_DIRECTORY, metavar="REQUEST|GRAPH|DIR...")
+@click.option("--graph", type=options.FILE, help="Verify this graph in place of the file's own expansion.")
+@click.option("--grad", is_flag=True, help="Verify the backward graph, against the definition's derivative.")
+@options.gradient
+@options.target
 @options.precision
 @options.seed
+@options.tracked
+@click.option("--junit", type=options.NEW_FILE, help="Also write a JUnit XML report.")
 @options.jobs
 @options.max_memory
-@click.pass_context
 def verify(
-    context: click.Context,
     paths: "tuple[str, ...]",
     graph: Optional[str],
+    grad: bool,
+    of: "tuple[str, ...]",
+    wrt: "tuple[str, ...]",
+    target: Optional[str],
+    without: "tuple[str, ...]",
     precision: Optional[str],
     seed: int,
+    tracked: bool,
+    junit: Optional[str],
     jobs: int,
     max_memory: int,
-) -> None:
+) -> int:
     """Check graphs against their ops' definitions and the reply rules.
 
     \b
     Examples:
-      gkernel verify fixtures/ --jobs 2
+      gkernel verify fixtures/ --jobs 2 --junit report.xml
+      gkernel verify block.json --target my-chip.json --grad
       gkernel verify norm.json --graph from_mindspore.json
     """
-    paths = paths or (streams.path_or_stdin(None),)
-    requests = [each for path in paths for each in files.requests_in(path)]
-    # A folder of fixtures, or the pattern *.json, brings along files that have no graph to verify.
-    requests = [each for each in requests if not (files.is_expected(each) or pins_refusal(each))] or requests
-    if not requests:
+    if (of or wrt) and not grad:
+        raise click.UsageError("--of and --wrt go with --grad.")
+    if not (paths or tracked):
+        paths = (streams.path_or_stdin(None),)
+    found = [each for path in paths for each in files.requests_in(path)]
+    if paths and not found:
         raise ExpanderError(f"no *.json requests in {', '.join(paths)}")
-    if graph and len(requests) > 1:
-        raise click.UsageError("--graph goes with one request.")
-    document = read_graph(graph).document if graph else None
-    check = partial(_verify_file, document=document, precision=precision, seed=seed, max_memory=max_memory)
-    verdicts = run_checks(check, requests, 1 if streams.STDIO in requests else jobs)
-    context.exit(joint_status(verdict.status for verdict in verdicts))
+    sources = _with_graphs([*found, *(fixture_files() if tracked else ())])
+    if graph and len(sources) != 1:
+        raise click.UsageError("--graph goes with one request or composite graph.")
+    if junit:
+        streams.refuse_overwriting(junit, *found, *sources, graph)
+    expanding = options.expanding(precision, target, without, grad, of, wrt)
+    document = read_graph(graph, expanding).document if graph else None
+    check = partial(_verify_file, document=document, expanding=expanding, seed=seed, max_memory=max_memory)
+    verdicts = run_checks(check, sources, 1 if streams.STDIO in sources else jobs)
+    if junit:
+        streams.write(junit, junit_xml.report("gkernel.verify", verdicts))
+    return joint_status(verdict.status for verdict in verdicts)
 
 
-def _verify_file(path: str, document: Any, precision: Optional[str], seed: int, max_memory: int) -> Verdict:
+def _with_graphs(paths: "list[str]") -> "list[str]":
+    """Each once. A hook, or the pattern *.json, brings along expected graphs and pinned refusals."""
+    unique: dict[str, str] = {}
+    for path in paths:
+        request = path[: -len(files.EXPECTED_SUFFIX)] + ".json" if files.is_expected(path) else path
+        path = request if os.path.exists(request) else path
+        if not pins_refusal(request):
+            unique.setdefault(os.path.abspath(path), path)
+    return list(unique.values())
+
+
+def _verify_file(path: str, document: Any, expanding: Options, seed: int, max_memory: int) -> Verdict:
     name = streams.source_name(path)
     try:
-        return checks.verify(
-            name, expand_file(path, Options(precision), batch=True), document, seed, max_memory
-        )
+        with about(path):
+            data = read_input(path)
+        expansion = expand_file(path, expanding, batch=True, data=data)
+        source = parse_request_or_graph(data)
+        return checks.verify(name, expansion, document, seed, max_memory, source=source, options=expanding)
     except click.exceptions.Exit as failure:
-        return Verdict(name, failure.exit_code, "the request has no graph; the log says why")
+        return Verdict(name, failure.exit_code, "it has no graph; the log says why")
     except Exception as error:
         log.write(log.ERROR, f"{name}: {explain(error)}")
         return Verdict(name, status_of(error), "it could not be verified; the log says why")

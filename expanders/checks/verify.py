@@ -1,19 +1,21 @@
-"""A graph against its request: the interface, the reply rules, and the op's definition."""
+"""A graph against the request or composite graph that it expands: interface, reply rules and values."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from expanders.checks import rules
+from expanders.checks import composite, rules
 from expanders.checks.comparison import interface_differences
+from expanders.checks.values import Comparison, Finding, Settings, at_a_size_that_runs
 from expanders.checks.verdict import Verdict
 from expanders.expansion.dispatch import Expansion
-from expanders.support.errors import Declined, InvalidGraph
+from expanders.expansion.options import DEFAULTS, Options
+from expanders.support.errors import InvalidGraph
 from expanders.vm import memory
-from expanders.vm.verification import Measurement, measure
+from expanders.wire.document import Json
 from expanders.wire.loading import load
 
-_MOST_PROBLEMS = 10
+_MOST_BROKEN_RULES = 10
 
 
 def verify(
@@ -22,33 +24,40 @@ def verify(
     document: Any = None,
     seed: int = 0,
     max_memory: int = memory.DEFAULT_LIMIT,
+    *,
+    source: Json | None = None,
+    options: Options = DEFAULTS,
 ) -> Verdict:
-    """Judges the graph in `document`, or else the expansion's own, as it is on the wire."""
-    call, ours = expansion
-    if call is None:
-        raise Declined("a composite graph cannot be verified")
-    document = ours.dump() if document is None else document
+    """Verifies the graph in `document`, or else the expansion's own, as it is on the wire.
+
+    `source` and `options` are what the expansion was made from. A request's `source` may be left out, and
+    it is then never verified at smaller sizes.
+    """
+    call, ours = expansion.call, expansion.graph
+    given, settings = document, Settings(options, seed, max_memory)
+    document = ours.dump() if given is None else given
     graph = load(document)
     mismatches = [
-        f"interface: {each}, by the request and by the graph" for each in interface_differences(ours, graph)
+        f"interface: {each}, as asked for and as given" for each in interface_differences(ours, graph)
     ]
     # A factor of 0 that comes from an attr, as in Muls(other=0), is the request's own.
     asks_for_zero = any(map(rules.multiplies_by_zero, ours.nodes))
-    problems = [*mismatches, *rules.violations(document, graph, asks_for_zero)]
-    measurements = []
-    if not mismatches:
-        try:
-            measurements = measure(call, graph, seed, max_memory)
-        except InvalidGraph as error:
-            problems.append(str(error))
-    right = not problems and all(each.worst.is_right for each in measurements)
-    if len(problems) > _MOST_PROBLEMS:
-        problems[_MOST_PROBLEMS:] = [f"and {len(problems) - _MOST_PROBLEMS} more"]
-    return Verdict(name, 0 if right else 1, call.cell.name, [*problems, *map(_describe, measurements)])
-
-
-def _describe(measurement: Measurement) -> str:
-    label, regime, worst = measurement
-    if worst.is_right:
-        return f"{label}: worst error {worst.error:.2g} ({worst.excess:.0%} of the tolerance)"
-    return f"{label}: MISMATCH, error {worst.error:.2g} on {regime} inputs {worst.describe()}"
+    problems = [*mismatches, *rules.violations(document, graph, asks_for_zero, options.target)]
+    if len(problems) > _MOST_BROKEN_RULES:
+        problems[_MOST_BROKEN_RULES:] = [f"and {len(problems) - _MOST_BROKEN_RULES} more"]
+    findings = list(map(Finding, problems))
+    try:
+        if not mismatches:
+            comparison = Comparison.of(expansion, source, options, graph)
+            if call is None:
+                assert source is not None
+                findings += composite.findings(comparison, source, given, settings)
+            else:
+                findings += at_a_size_that_runs(comparison, source if given is None else None, settings)
+    except InvalidGraph as error:
+        findings.append(Finding(str(error)))
+    subject = call.cell.name if call else "a composite graph"
+    summary = f"the gradient of {subject}" if options.backward else subject
+    return Verdict(
+        name, int(any(each.is_fault for each in findings)), summary, [each.line for each in findings]
+    )

@@ -14,12 +14,6 @@ from expanders.ir.tensor import BUILT_IN
 Array = Any
 Function = Callable[..., Any]
 
-# Ops whose small results are right to an absolute error, not a relative one: each ends in a difference of
-# terms near 1, since a form without it would take more primitives than MindSpore's own graph.
-ABSOLUTE_ERROR_ONLY = frozenset(
-    {"Erfc", "LogSoftmax", "SigmoidCrossEntropyWithLogits", "SoftmaxCrossEntropyWithLogits"}
-)
-
 
 def definition_key(op: str) -> str:
     """Tanh names both a primitive and an op, and the op's definition must not be the primitive's kernel."""
@@ -32,12 +26,13 @@ def _with_attrs(function: Function, attrs: "dict[str, Any]") -> Function:
 
 
 def definition(
-    *ops: str, domain: Optional[Function] = None, **ranges: Function
+    *ops: str, domain: Optional[Function] = None, absolute_near_zero: bool = False, **ranges: Function
 ) -> Callable[[Function], Function]:
     """Registers a definition for these ops.
 
     Inputs are drawn from all reals. `ranges` maps single ones, by name, into the op's domain; then `domain`
-    maps them all together, where one depends on another.
+    maps them all together, where one depends on another. `absolute_near_zero` says that the op's small
+    results are right to an absolute error, not a relative one.
     """
 
     def register(function: Function) -> Function:
@@ -51,6 +46,7 @@ def definition(
                 arrays = tuple(ranges[name](x) if name in ranges else x for name, x in zip(names, arrays))
             return _with_attrs(domain, attrs)(*arrays) if domain else arrays
 
+        vars(factory)["absolute_near_zero"] = absolute_near_zero
         for op in ops:
             vm_impl_registry.register_builtin(definition_key(op))(factory)
             domain_registry.register_builtin(op)(into_domain)

@@ -13,9 +13,8 @@ from expanders.expansion.requests import graph_of_request
 from expanders.ir.arrays import Array, Outcome
 from expanders.ir.node import Node
 from expanders.ir.shapes import Shape, stored
-from expanders.passes import fractal_nz
 from expanders.targets.target import Target
-from expanders.vm import reference, sampling
+from expanders.vm import reference, storage
 
 _REFUSES_NOTHING = Target("the interpreter", ())
 
@@ -29,26 +28,15 @@ class FusedStep:
         self.call, body = graph_of_request(cell, request, None, _REFUSES_NOTHING, pipeline.expand_call)
         self.shapes = [stored(output.shape) for output in body.outputs]
         self.written = [position for position, each in enumerate(body.inputs) if each in body.writes]
+        self.only_moves_data = all(each.primitive.only_moves_data for each in body.nodes)
 
     def __call__(self, *operands: Array) -> Outcome:
-        logical = [
-            _from_blocks(array) if fractal_nz.is_blocked(tensor) else array.reshape(tensor.shape)
-            for array, tensor in zip(operands, self.call.inputs)
-        ]
-        outputs, writes = reference.evaluate(self.call, logical)
+        """A result without a meaning is NaN, so that whatever uses it shows."""
+        outputs, writes = reference.evaluate(self.call, storage.logical_inputs(self.call, operands))
         return Outcome(
-            list(map(_stored, outputs, self.shapes)),
-            {position: _stored(value, operands[position].shape) for position, value in writes.items()},
+            [
+                np.full(shape, np.nan) if value is None else storage.stored(value, shape, "a result")
+                for value, shape in zip(outputs, self.shapes)
+            ],
+            {position: storage.stored(value, operands[position].shape) for position, value in writes.items()},
         )
-
-
-def _from_blocks(array: Array) -> Array:
-    return np.moveaxis(array, -4, -2).reshape(fractal_nz.logical_shape(array.shape))
-
-
-def _stored(value: Array | None, shape: Shape) -> Array:
-    """A result without a meaning is NaN, so that whatever uses it shows."""
-    if value is None:
-        return np.full(shape, np.nan)
-    is_blocked = fractal_nz.fits_blocks(value.shape) and fractal_nz.blocked_shape(value.shape) == shape
-    return sampling.to_blocks(value) if is_blocked else value

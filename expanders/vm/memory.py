@@ -21,12 +21,12 @@ def as_doubles(shapes: Iterable[Shape]) -> int:
 def require(needed: int, limit: int) -> None:
     if needed > limit:
         raise LimitExceeded(
-            f"this needs about {_readable(needed)} of memory, past the limit of {_readable(limit)}; "
+            f"this needs about {readable(needed)} of memory, past the limit of {readable(limit)}; "
             "--max-memory raises it"
         )
 
 
-def _readable(size: float) -> str:
+def readable(size: float) -> str:
     for unit in ("bytes", "KiB", "MiB", "GiB"):
         if size < 1024:
             return f"{size:.4g} {unit}"

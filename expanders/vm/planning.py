@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 from typing import Any, Callable, NamedTuple
 
+import numpy as np
+
 from expanders.expansion.fused import op_of
 from expanders.ir import shapes
+from expanders.ir.arrays import Array
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.primitive import Undeclared
@@ -17,6 +21,8 @@ from expanders.primitives.writes import WRITES
 from expanders.support.errors import ExpanderError, InvalidGraph, brief
 from expanders.vm import memory
 from expanders.vm.fused import FusedStep
+
+_RESHAPING = ("Reshape", "BroadcastTo")
 
 
 class Step(NamedTuple):
@@ -102,3 +108,28 @@ def _as_declared(op: str, inferred: Shape, result: Node) -> Shape:
     if shapes.without_units(inferred) == shapes.without_units(result.shape):
         return result.shape
     raise InvalidGraph(f"{op} gives shape {list(inferred)}, but declares {list(result.shape)}")
+
+
+def on_vectors(planned: Plan, length: int) -> Plan | None:
+    """The plan of an elementwise graph for inputs of this length; None if a step depends on its shape."""
+    if not all(map(is_elementwise, planned.steps)):
+        return None
+    steps = [
+        step._replace(function=partial(_on_vector, step, length), shapes=[(length,)])
+        for step in planned.steps
+    ]
+    return planned._replace(steps=steps)
+
+
+def is_elementwise(step: Step) -> bool:
+    """A plugin's primitive does not say, and is taken to be so unless it has an attr, such as an axis."""
+    node = step.node
+    if isinstance(step.function, FusedStep) or any(np.size(each.value) > 1 for each in node.operands):
+        return False
+    primitive = node.primitive
+    return bool(primitive.elementwise or node.op in _RESHAPING if primitive.is_builtin else not node.attrs)
+
+
+def _on_vector(step: Step, length: int, *operands: Array) -> Array:
+    flat = [operand.ravel() for operand in operands]
+    return np.broadcast_to(flat[0] if step.node.op in _RESHAPING else step.function(*flat), length)

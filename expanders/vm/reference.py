@@ -1,42 +1,52 @@
-"""What an op's definition gives on a set of inputs, and how far rounding them moves it."""
+"""An op's definition and its domain, found and applied."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any, Callable
 
 import numpy as np
 
+from expanders.expansion import catalogue
 from expanders.expansion.call import Call
-from expanders.ir import dtypes
+from expanders.expansion.op import Op
 from expanders.ir.arrays import Array, Outcome, widest
 from expanders.ir.primitive import Primitive
-from expanders.ir.registry import get_vm_impl_fn
+from expanders.ir.registry import domain_registry, vm_impl_registry
 from expanders.ops.defining import definition_key
 from expanders.support.errors import Declined, ExpanderError, InvalidDefinition, explain
 
-_NUDGES = 8
-_GOLDEN = 0x9E3779B97F4A7C15
-
 
 class NoDefinition(Declined):
-    """A plugin's op that has registered nothing to be judged by."""
+    """A plugin's op that has registered nothing to be verified by."""
+
+
+def require_definition(cell: Op) -> Callable[[Primitive], Callable[..., Any]]:
+    """Its factory, which takes a primitive that carries the op's attrs."""
+    name = cell.name
+    if catalogue.is_builtin(cell):
+        factory = vm_impl_registry.get(definition_key(name))
+    else:
+        # What is built in under this name, op or primitive, is not what the plugin means.
+        namesake = Primitive.named(name)
+        factory = vm_impl_registry.get_override(f"op:{name}") or vm_impl_registry.get_override(namesake)
+        if factory is None and not namesake.is_builtin and namesake.own_compute:
+            return lambda primitive: primitive.compute
+    if factory is None:
+        raise NoDefinition(
+            f"{name} has no definition: register one with @vm_impl_registry.register({name!r})"
+        )
+    return factory
+
+
+def is_absolute_near_zero(cell: Op) -> bool:
+    return bool(getattr(require_definition(cell), "absolute_near_zero", False))
 
 
 def evaluate(call: Call, inputs: Sequence[Array]) -> Outcome:
     """An output that the op leaves without a meaning is None."""
-    name = call.cell.name
-    function = get_vm_impl_fn(Primitive.named(definition_key(name)).with_attrs(call.attrs))
-    if function is None:
-        raise NoDefinition(
-            f"{name} has no definition: register one with @vm_impl_registry.register({name!r})"
-        )
-    try:
-        with np.errstate(all="ignore"):
-            result = function(*[np.array(widest(array)) for array in inputs])
-    except (ExpanderError, MemoryError):
-        raise
-    except Exception as error:
-        raise InvalidDefinition(f"the definition of {name} failed: {explain(error)}") from error
+    factory, primitive = require_definition(call.cell), Primitive.named(call.cell.name).with_attrs(call.attrs)
+    result = _apply(lambda *arrays: factory(primitive)(*arrays), inputs, f"definition of {call.cell.name}")
     if not isinstance(result, Outcome):
         result = Outcome(result if isinstance(result, (tuple, list)) else (result,), {})
     return Outcome(
@@ -45,21 +55,28 @@ def evaluate(call: Call, inputs: Sequence[Array]) -> Outcome:
     )
 
 
-def nudged_outcomes(call: Call, inputs: Sequence[Array], dtype: str) -> list[Outcome]:
-    """The definition on inputs that are each off by a rounding error in `dtype`."""
-    step = dtypes.epsilon(dtype)
-    return [
-        evaluate(call, [_nudged(widest(array), step, salt) for array in inputs]) for salt in range(_NUDGES)
-    ]
+def into_domain(call: Call, inputs: Sequence[Array]) -> list[Array]:
+    name = call.cell.name
+    mapping = (domain_registry.get if catalogue.is_builtin(call.cell) else domain_registry.get_override)(name)
+    if mapping is None:
+        return list(inputs)
+
+    def mapped(*arrays: Array) -> list[Array]:
+        result = mapping(*arrays, **call.attrs)
+        results = result if isinstance(result, (tuple, list)) else (result,)
+        return [np.reshape(results[position], old.shape) for position, old in enumerate(inputs)]
+
+    return list(_apply(mapped, inputs, f"domain of {name}"))
 
 
-def _nudged(array: Array, step: float, salt: int) -> Array:
-    """The nudge is a hash of the value, so that equal values stay equal and a tie stays a tie."""
-    if array.dtype.kind == "c":
-        return np.asarray(_nudged(array.real, step, salt) + 1j * _nudged(array.imag, step, salt))
-    if array.dtype.kind != "f":
-        return array
-    bits = np.atleast_1d(array + 0.0).view(np.uint64) + np.uint64(salt + 1)
-    for _ in range(2):
-        bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(_GOLDEN)
-    return np.asarray(array * (1 + step * (bits / 2.0**63 - 1).reshape(array.shape)))
+def _apply(function: Callable[..., Any], inputs: Sequence[Array], description: str) -> Any:
+    try:
+        with np.errstate(all="ignore"):
+            return function(*[np.array(widest(array)) for array in inputs])
+    except (ExpanderError, MemoryError):
+        raise
+    except Exception as error:
+        # An axis attr may name the one axis that a scalar has on the wire, and in NumPy it has none.
+        if any(array.ndim == 0 for array in inputs):
+            return _apply(function, [np.atleast_1d(array) for array in inputs], description)
+        raise InvalidDefinition(f"the {description} failed: {explain(error)}") from error

@@ -1,4 +1,4 @@
-"""Seeded inputs: for an op, from its own domain; for a bare graph, from numbers that suit most graphs."""
+"""Seeded inputs: for an op, from its own domain; for a graph, from those of its nodes."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from expanders.expansion.call import Call
 from expanders.ir import dtypes, shapes
 from expanders.ir.arrays import Array, rounded, widest
 from expanders.ir.graph import Graph
-from expanders.ir.node import Node, TensorType
-from expanders.ir.registry import domain_registry
+from expanders.ir.node import Node
 from expanders.ir.shapes import Shape
-from expanders.passes import fractal_nz
-from expanders.vm.stand_ins import sized
+from expanders.vm import reference, stand_ins, storage
+from expanders.vm.fused import FusedStep
+from expanders.vm.planning import Plan, Step, plan
 
 Regime = Callable[[np.random.Generator, Shape], Any]
 
@@ -30,9 +30,16 @@ REGIMES: dict[str, Regime] = {
     "large positive": lambda random, shape: random.uniform(300, 1000, shape),
     # Clear of the poles of Log, Sqrt and RealDiv.
     "positive": lambda random, shape: random.uniform(0.1, 1, shape),
+    # Where 1 + x loses x, and where an epsilon counts.
+    "small": lambda random, shape: 1e-3 * random.standard_normal(shape),
+    "tiny": lambda random, shape: 1e-8 * random.standard_normal(shape),
+    # Ordinary, but for an op's first input, whose rows have no variance.
+    "constant": lambda random, shape: 1.5 * random.standard_normal(shape),
 }
 # The float64 arrays alive at once while an input is drawn.
 COPIES = 3
+# Of one tensor. A limit keeps a chain of Concats linear.
+_MOST_ORIGINS = 64
 
 
 def _draw(random: np.random.Generator, regime: str, shape: Shape, dtype: str) -> Array:
@@ -43,69 +50,93 @@ def _draw(random: np.random.Generator, regime: str, shape: Shape, dtype: str) ->
         values = random.random(shape) < 0.5
     elif dtype in dtypes.INTEGERS:
         values = np.rint(2 * (np.abs(values) if dtype in dtypes.UNSIGNED else values))
-    return _within(values, dtype)
+    return within(values, dtype)
 
 
-def _within(values: Any, dtype: str) -> Array:
+def within(values: Any, dtype: str) -> Array:
     """Rounded to the dtype, finite values staying finite."""
-    values = np.asarray(values)
+    values = widest(values)
     if dtype in dtypes.FINITE_RANGE and values.dtype.kind == "f":
         lowest, highest = dtypes.FINITE_RANGE[dtype]
         values = np.where(np.isfinite(values), np.clip(values, float(lowest), float(highest)), values)
     return rounded(values, dtype)
 
 
-def logical_shape(tensor: TensorType) -> Shape:
-    return fractal_nz.logical_shape(tensor.shape) if fractal_nz.is_blocked(tensor) else tensor.shape
-
-
 def for_call(call: Call, regime: str, seed: int) -> list[Array]:
     """Logical inputs from the op's domain."""
     random = np.random.default_rng([seed, list(REGIMES).index(regime)])
-    arrays = [_draw(random, regime, logical_shape(tensor), tensor.dtype) for tensor in call.inputs]
-    into_domain = domain_registry.get(call.cell.name)
-    if into_domain is None:
-        return arrays
-    with np.errstate(all="ignore"):
-        mapped = into_domain(*map(widest, arrays), **call.attrs)
-    mapped = mapped if isinstance(mapped, (tuple, list)) else (mapped,)
-    return [
-        _within(new, tensor.dtype).reshape(old.shape) for new, old, tensor in zip(mapped, arrays, call.inputs)
-    ]
+    arrays = [_draw(random, regime, storage.logical_shape(tensor), tensor.dtype) for tensor in call.inputs]
+    if regime == "constant" and arrays and call.inputs[0].dtype in dtypes.FLOATS:
+        arrays[0] = within(_constant_rows(random, arrays[0].shape, seed), call.inputs[0].dtype)
+    return [within(x, tensor.dtype) for x, tensor in zip(reference.into_domain(call, arrays), call.inputs)]
 
 
-def to_blocks(array: Array) -> Array:
-    """A logical array as FRACTAL_NZ stores it."""
-    *batch, column_blocks, row_blocks, rows, columns = fractal_nz.blocked_shape(array.shape)
-    return np.moveaxis(array.reshape(*batch, row_blocks, rows, column_blocks, columns), -2, -4)
+def _constant_rows(random: np.random.Generator, shape: Shape, seed: int) -> Array:
+    """Successive seeds hold constant every axis, the last, all but the first, and all but the second."""
+    varying = [(), range(len(shape) - 1), range(len(shape) - 1)[:1], range(len(shape) - 1)[1:2]][seed % 4]
+    # Just under a power of 2, the mean of equal numbers is most often rounded to another. They are
+    # float32's, so that the definition's sums in float64 are exact.
+    values = random.uniform(100, 128, [size if axis in varying else 1 for axis, size in enumerate(shape)])
+    return np.broadcast_to(widest(rounded(values if seed else 100.2, "float32")), shape)
 
 
 def as_stored(call: Call, arrays: Sequence[Array]) -> list[Array]:
-    return [
-        to_blocks(array) if fractal_nz.is_blocked(tensor) else array.reshape(shapes.stored(array.shape))
-        for array, tensor in zip(arrays, call.inputs)
-    ] + [rounded(np.zeros(shapes.stored(each.shape)), each.dtype) for each in call.attr_inputs]
+    stored = [storage.stored(array, tensor.shape) for array, tensor in zip(arrays, call.inputs)]
+    return stored + [rounded(np.zeros(shapes.stored(each.shape)), each.dtype) for each in call.attr_inputs]
 
 
 def for_graph(graph: Graph, regime: str, seed: int) -> list[Array]:
-    random = np.random.default_rng([seed, list(REGIMES).index(regime)])
-    index_bounds = {
-        _before_reshaping(node.operands[1]): sized(node.operands[0].shape)[node.attrs["axis"]]
-        for node in graph.nodes
-        if node.op == "Gather"
-    }
-    arrays = []
-    for node in graph.inputs:
-        if node.dtype in dtypes.INTEGERS and node in index_bounds:
-            arrays.append(
-                _within(random.integers(0, max(index_bounds[node], 1), sized(node.shape)) * 1.0, node.dtype)
-            )
-        else:
-            arrays.append(_draw(random, regime, sized(node.shape), node.dtype))
-    return arrays
+    return for_plan(plan(graph, stand_ins.input_shapes(graph)), regime, seed)
 
 
-def _before_reshaping(node: Node) -> Node:
-    while node.op in ("Reshape", "Cast"):
-        node = node.operands[0]
-    return node
+def for_plan(planned: Plan, regime: str, seed: int) -> list[Array]:
+    """Inputs within the domain of each node that they reach, directly or by being moved about."""
+    random, inputs = np.random.default_rng([seed, list(REGIMES).index(regime)]), planned.graph.inputs
+    shape_of: dict[Node, Shape] = dict(zip(inputs, planned.input_shapes))
+    arrays = {node: _draw(random, regime, shape, node.dtype) for node, shape in shape_of.items()}
+    origins: dict[Node, list[Node]] = {node: [node] for node in inputs}
+
+    def stand_in(operand: Node) -> Array:
+        if operand.is_constant:
+            return np.resize(rounded(operand.value, operand.dtype), operand.shape)
+        if origins.get(operand):
+            return within(np.resize(arrays[origins[operand][0]], shape_of[operand]), operand.dtype)
+        return _draw(random, regime, shape_of[operand], operand.dtype)
+
+    for step in planned.steps:
+        node = step.node
+        shape_of.update(zip(node.results, step.shapes))
+        if any(origins.get(operand) for operand in node.operands) and (mapping := _domain(step, random)):
+            before = list(map(stand_in, node.operands))
+            for operand, old, new in zip(node.operands, before, mapping(before)):
+                for origin in () if np.array_equal(old, new) else origins.get(operand, ()):
+                    arrays[origin] = within(np.resize(new, shape_of[origin]), origin.dtype)
+        if _moves_data(step):
+            moved = node.operands if node.op == "Concat" else node.operands[:1]
+            found = [origin for operand in moved for origin in origins.get(operand, ())][:_MOST_ORIGINS]
+            origins.update(dict.fromkeys(node.results, found))
+    return [arrays[node] for node in inputs]
+
+
+def _moves_data(step: Step) -> bool:
+    if isinstance(step.function, FusedStep):
+        return step.function.only_moves_data
+    return step.node.primitive.only_moves_data or step.node.op == "Cast"
+
+
+def _domain(step: Step, random: np.random.Generator) -> Callable[[list[Array]], list[Array]] | None:
+    node, function = step.node, step.function
+    if isinstance(function, FusedStep):
+        call = function.call
+        return lambda xs: as_stored(call, reference.into_domain(call, storage.logical_inputs(call, xs)))
+    if node.op in ("Gather", "ScatterAdd"):
+        return lambda xs: [xs[0], _indices(random, xs[1], xs[0].shape[node.attrs["axis"]])]
+    if node.op in ("Div", "FloorDiv", "Mod", "FloorMod") and node.dtype in dtypes.INTEGERS:
+        return lambda xs: [xs[0], np.where(xs[1] == 0, 1, xs[1])]
+    return None
+
+
+def _indices(random: np.random.Generator, earlier: Array, count: int) -> Array:
+    """Those that an earlier node has brought into a narrower range stay in it."""
+    in_range = (earlier >= 0) & (earlier < count)
+    return earlier if in_range.all() else random.integers(0, max(count, 1), earlier.shape) * 1.0

@@ -18,7 +18,6 @@ class Worst(NamedTuple):
     """The element that is furthest off, measured against what is allowed there."""
 
     excess: float
-    error: float
     position: tuple[int, ...]
     got: Any
     want: Any
@@ -26,9 +25,6 @@ class Worst(NamedTuple):
     @property
     def is_right(self) -> bool:
         return self.excess <= 1
-
-    def describe(self) -> str:
-        return f"at {list(self.position)}: got {self.got:.9g}, expected {self.want:.9g}"
 
 
 def allowance(want: Array, dtype: str, relative: float = 0, absolute: bool = False) -> Array:
@@ -42,10 +38,20 @@ def allowance(want: Array, dtype: str, relative: float = 0, absolute: bool = Fal
     return np.asarray(t * size + t * floor + _NEGLIGIBLE[dtype])
 
 
+def relative_allowance(want: Array, dtype: str, faithful: bool = False) -> Array:
+    """So many units in the last place; `faithful` allows a half type only one."""
+    size = np.where(np.isfinite(want), np.abs(want), 0)
+    if dtype == "float64":
+        return np.asarray(RELATIVE[dtype] * size + _NEGLIGIBLE[dtype])
+    unit = np.ldexp(dtypes.epsilon(dtype), np.frexp(size)[1] - 1) * (size > 0)
+    units = 16 if dtype == "float32" else 1 if faithful else 2
+    return np.asarray(np.maximum(units * unit, _NEGLIGIBLE[dtype]))
+
+
 def worst(got: Array, want: Array, dtype: str, allowed: Array) -> Worst:
     got = widest(got)
     if not got.size:
-        return Worst(0, 0, (), 0, 0)
+        return Worst(0, (), 0, 0)
     with np.errstate(all="ignore"):
         if dtype in dtypes.INEXACT:
             want = want * 1.0 if want.dtype.kind in "biu" else want
@@ -60,4 +66,4 @@ def worst(got: Array, want: Array, dtype: str, allowed: Array) -> Worst:
         error = np.where(same, 0, np.nan_to_num(error, nan=np.inf, posinf=np.inf))
         excess = np.where(same, 0, np.nan_to_num(error / allowed, nan=np.inf, posinf=np.inf))
     at = np.unravel_index(np.argmax(excess), excess.shape)
-    return Worst(float(excess[at]), float(error[at]), tuple(map(int, at)), got[at].item(), want[at].item())
+    return Worst(float(excess[at]), tuple(map(int, at)), got[at].item(), want[at].item())

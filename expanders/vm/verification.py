@@ -1,57 +1,61 @@
-"""A graph's values against the op's definition."""
+"""A graph's values against those wanted, on inputs of many kinds."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from math import prod
 
 import numpy as np
 
 from expanders.expansion.call import Call
-from expanders.ir import dtypes, shapes
-from expanders.ir.arrays import Array, Outcome
+from expanders.ir import dtypes
+from expanders.ir.arrays import Array, Outcome, widest
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
-from expanders.ops.defining import ABSOLUTE_ERROR_ONLY
-from expanders.passes import fractal_nz, precision
 from expanders.support.errors import InvalidGraph
-from expanders.vm import memory, reference, sampling, stand_ins, tolerance
+from expanders.vm import memory, perturbation, sweep, tolerance, widening
 from expanders.vm.interpreter import execute
-from expanders.vm.planning import plan
-from expanders.vm.tolerance import Worst
+from expanders.vm.measurement import Measurement, most_telling, on
+from expanders.vm.oracle import Oracle
+from expanders.vm.planning import Plan, is_elementwise
 
-_REGIMES = ("ordinary", "tied", "wide", "large", "large positive")
-# How many rounding errors of its inputs a result may be off by, on top of the tolerance.
-_CONDITIONING = 16
 # A graph that is told to compute in float16 rounds at every step, not once.
 _FORCED_TOLERANCE = {None: 0.0, "float32": tolerance.RELATIVE["float32"], "float16": 2e-2}
 # The float64 arrays alive at once while a definition is evaluated and compared, per input and output.
 _COPIES = 16
+# A fault that only some values show gets trials until so many elements have been drawn.
+_ENOUGH_ELEMENTS = 2**15
+_TRIALS = 4, 16
 
 
-class Measurement(NamedTuple):
-    label: str
-    regime: str
-    worst: Worst
+def memory_needed(planned: Plan) -> int:
+    return planned.peak_bytes + _COPIES * memory.as_doubles([*planned.input_shapes, *planned.output_shapes])
 
 
-def measure(call: Call, graph: Graph, seed: int, max_memory: int) -> list[Measurement]:
-    """The worst element of each output and each written input, over all regimes."""
-    call = stand_ins.with_known_sizes(call)
-    planned = plan(graph, stand_ins.input_shapes(call))
-    boundary = memory.as_doubles([*planned.input_shapes, *planned.output_shapes])
-    memory.require(planned.peak_bytes + _COPIES * boundary, max_memory)
-    found: dict[str, Measurement] = {}
-    for regime in _REGIMES:
-        inputs = sampling.for_call(call, regime, seed)
-        got = execute(planned, sampling.as_stored(call, inputs))
-        for label, worst in _judge(call, graph, inputs, got):
-            # A mismatch on ordinary inputs says more than a worse one on large inputs.
-            if label not in found or (
-                found[label].worst.is_right and worst.excess > found[label].worst.excess
-            ):
-                found[label] = Measurement(label, regime, worst)
-    return list(found.values())
+def measure(oracle: Oracle, planned: Plan, seed: int) -> list[Measurement]:
+    """The most telling element of each output and each written input."""
+    narrow_step = widening.narrow_step(planned.graph, oracle.rounds_early)
+    is_swept = sweep.applies(oracle, planned)
+    found = [
+        each
+        for regime in oracle.regimes
+        for trial in range(_trials(planned, regime, bool(narrow_step) and not is_swept))
+        for each in _compare(oracle, planned, regime, oracle.draw(regime, seed + trial), narrow_step)
+    ]
+    if is_swept:
+        found += sweep.measure(oracle, planned, seed, narrow_step)
+    return most_telling(found)
+
+
+def _trials(planned: Plan, regime: str, has_narrow_step: bool) -> int:
+    if regime == "constant":
+        # Only a graph that combines elements can tell that they are equal.
+        if not planned.graph.inputs or all(map(is_elementwise, planned.steps)):
+            return 0
+    elif not has_narrow_step:
+        return 1
+    elements = max(map(prod, planned.input_shapes), default=1)
+    return int(np.clip(_ENOUGH_ELEMENTS // elements, *_TRIALS))
 
 
 def labelled(call: Call | None, graph: Graph, outcome: Outcome) -> dict[str, tuple[Node, Array | None]]:
@@ -61,57 +65,62 @@ def labelled(call: Call | None, graph: Graph, outcome: Outcome) -> dict[str, tup
     for position, (node, value) in enumerate(zip(graph.outputs, outcome.outputs)):
         named = signature and len(signature.outputs) == len(graph.outputs) and signature.outputs[position]
         entries[f"output {position} ({named.name})" if named else f"output {position}"] = node, value
-    for position, value in outcome.writes.items():
+    for position, value in sorted(outcome.writes.items()):
         name = f" ({signature.input_at(position).name})" if signature else ""
         entries[f"written input {position}{name}"] = graph.inputs[position], value
     return entries
 
 
-def _judge(call: Call, graph: Graph, inputs: Sequence[Array], got: Outcome) -> Iterator[tuple[str, Worst]]:
-    want = reference.evaluate(call, inputs)
-    if len(want.outputs) != len(got.outputs):
+def _results(outcome: Outcome) -> list[Array]:
+    return [*outcome.outputs, *(value for _, value in sorted(outcome.writes.items()))]
+
+
+def _compare(
+    oracle: Oracle, planned: Plan, regime: str, inputs: Sequence[Array], narrow_step: str
+) -> Iterator[Measurement]:
+    got, wanted = execute(planned, inputs), oracle.evaluate(inputs)
+    if set(wanted.writes) != set(got.writes):
         raise InvalidGraph(
-            f"the graph has {len(got.outputs)} output(s), and the definition {len(want.outputs)}"
+            f"the graph writes inputs {sorted(got.writes)}, and the definition {sorted(wanted.writes)}"
         )
-    if set(want.writes) != set(got.writes):
-        raise InvalidGraph(
-            f"the graph writes inputs {sorted(got.writes)}, and the definition {sorted(want.writes)}"
-        )
-    wanted = labelled(call, graph, want)
-    nudged: list[dict[str, tuple[Node, Array | None]]] = []
-    for label, (node, value) in labelled(call, graph, got).items():
-        expected = wanted[label][1]
-        if value is None or expected is None:
+    widened = _results(execute(planned, inputs, widening.WIDENED)) if narrow_step else []
+    spreads: list[Array] = []
+    graph = planned.graph
+    labels = [*map(oracle.output_label, range(len(graph.outputs)))]
+    labels += [f"written {oracle.input_label(at)}" for at in sorted(got.writes)]
+    nodes = [*graph.outputs, *(graph.inputs[at] for at in sorted(got.writes))]
+    for position, (label, node, value, want) in enumerate(
+        zip(labels, nodes, _results(got), _results(wanted))
+    ):
+        if want is None:
             continue
-        expected = _laid_out(expected, value, label)
-        forced = _FORCED_TOLERANCE[call.precision]
-        allowed = tolerance.allowance(expected, node.dtype, forced, call.cell.name in ABSOLUTE_ERROR_ONLY)
-        worst = tolerance.worst(value, expected, node.dtype, allowed)
-        if not worst.is_right and node.dtype in dtypes.INEXACT:
+        if value.shape != want.shape:
+            raise InvalidGraph(f"{label} has shape {list(value.shape)}, and must have {list(want.shape)}")
+        if not oracle.defines_nan:
+            want = np.where(np.isnan(want), widest(value), want)
+        forced = _FORCED_TOLERANCE[oracle.forced]
+        allowed = tolerance.allowance(want, node.dtype, forced, oracle.absolute_near_zero)
+        allowed = allowed + oracle.uncertainty * (node.dtype in dtypes.INEXACT)
+        worst, cause = tolerance.worst(value, want, node.dtype, allowed), ""
+        if not worst.is_right and (node.dtype in dtypes.INEXACT or oracle.call is None):
             # Where terms cancel, no graph can do better than the rounding of its inputs allows.
-            working = call.precision or precision.working_dtype(call.inputs)
-            nudged = nudged or [
-                labelled(call, graph, each) for each in reference.nudged_outcomes(call, inputs, working)
-            ]
-            others = [_laid_out(np.asarray(each[label][1]), value, label) for each in nudged]
-            worst = tolerance.worst(
-                value, expected, node.dtype, allowed + _CONDITIONING * _spread(expected, others)
-            )
-        yield label, worst
+            spreads = spreads or _spreads(oracle, inputs, wanted, regime in ("tied", "constant"))
+            allowed = allowed + perturbation.CONDITIONING * spreads[position]
+            worst = tolerance.worst(value, want, node.dtype, allowed)
+        if widened and node.dtype in dtypes.FLOATS:
+            ours = perturbation.spread(want, [widest(widened[position])])
+            if tolerance.worst(widened[position], want, node.dtype, allowed).is_right:
+                faithful = ours + tolerance.relative_allowance(want, node.dtype, faithful=True)
+                worst = tolerance.worst(value, want, node.dtype, np.minimum(allowed, faithful))
+                cause = "" if worst.is_right else narrow_step
+        yield Measurement(label, on(regime, worst), worst, cause)
 
 
-def _spread(expected: Array, others: Sequence[Array]) -> Array:
-    with np.errstate(all="ignore"):
-        moved = np.max([np.abs(other - expected) for other in others], axis=0)
-    return np.where(np.isfinite(moved), moved, 0)
-
-
-def _laid_out(expected: Array, got: Array, label: str) -> Array:
-    """The definition's logical result, in the form that the graph stores it."""
-    if shapes.stored(expected.shape) == got.shape:
-        return expected.reshape(got.shape)
-    if fractal_nz.fits_blocks(expected.shape) and fractal_nz.blocked_shape(expected.shape) == got.shape:
-        return sampling.to_blocks(expected)
-    raise InvalidGraph(
-        f"{label} has shape {list(got.shape)}, and the definition gives {list(expected.shape)}"
-    )
+def _spreads(oracle: Oracle, inputs: Sequence[Array], wanted: Outcome, has_ties: bool) -> list[Array]:
+    centres = _results(wanted)
+    spreads = [np.zeros(np.shape(centre)) for centre in centres]
+    for outcome, weight in oracle.perturbed(inputs, has_ties):
+        for spread, centre, other in zip(spreads, centres, _results(outcome)):
+            if centre is not None:
+                np.maximum(spread, weight * perturbation.spread(centre, [other]), out=spread)
+    return spreads

@@ -1,7 +1,9 @@
 """`run`, `verify`, `grad` and `diff`."""
 
 import json
+import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import ml_dtypes
 import numpy as np
@@ -71,24 +73,39 @@ def test_trace_marks_only_the_first_value_that_is_not_finite():
     lines = gkernel(
         "run", "--inputs", "in.npz", "--trace", stdin=request("Sigmoid f32[2]")
     ).stdout.splitlines()
-    assert lines[0] == "t1: f32[2] = Neg(t0)  min -0 max 200 mean 100"
+    assert lines[0] == "t1: f32[2] = Neg(x)  min -0 max 200 mean 100"
     assert [line[:17] for line in lines if "<-- first infinity" in line] == ["t2: f32[2] = Exp("]
 
 
-@pytest.mark.parametrize("command", ["run", "verify"])
-def test_memory_past_the_limit_is_refused_and_the_flag_moves_it(command):
-    done = gkernel(command, stdin=request("Softmax f32[1000000,1000000]"))
+def test_a_run_past_the_memory_limit_is_refused_and_the_flag_moves_it():
+    done = gkernel("run", stdin=request("Softmax f32[1000000,1000000]"))
     assert (done.returncode, "--max-memory" in done.stderr) == (1, True)
     small = request("Softmax f32[100,100]")
-    assert [gkernel(command, "--max-memory", size, stdin=small).returncode for size in ("10k", "0.5GiB")] == [
+    assert [gkernel("run", "--max-memory", size, stdin=small).returncode for size in ("10k", "0.5GiB")] == [
         1,
         0,
     ]
 
 
+def test_verify_says_when_it_takes_smaller_sizes_and_never_does_so_for_a_given_graph():
+    done = gkernel("verify", stdin=request("Softmax f16[1,32,2048,2048]"))
+    assert done.returncode == 0
+    assert re.search(
+        r"verified at smaller sizes, f16\[1,2,\d\d,2048\] -> .*GiB, past --max-memory", done.stdout
+    )
+    text = "Softmax f32[100,100]"
+    assert "smaller" not in gkernel("verify", stdin=request(text)).stdout
+    for flags in (
+        ("--max-memory", "10k", "--graph", save("g.json", graph_of(text))),
+        ("--max-memory", "100"),
+    ):
+        done = gkernel("verify", *flags, stdin=request(text))
+        assert (done.returncode, "--max-memory" in done.stderr) == (1, True)
+
+
 def test_verify_prints_each_outputs_error_and_fails_a_mul_turned_into_add():
     path = ROOT / "fixtures" / "layernorm" / "float32.json"
-    assert gkernel("verify", path).stdout.count("worst error") == 3
+    assert gkernel("verify", path).stdout.count(": right; furthest off on ") == 3
     Path("g.json").write_text(path.with_suffix(".expected.json").read_text().replace('"Mul"', '"Add"', 1))
     done = gkernel("verify", path, "--graph", "g.json")
     assert (done.returncode, done.stdout.count("MISMATCH")) == (1, 2)
@@ -156,3 +173,38 @@ def test_verify_passes_over_expected_graphs_and_pinned_refusals():
     gkernel("check", "f", "--update")
     for paths in (["f"], sorted(Path("f").iterdir())):
         assert gkernel("verify", *paths).stdout.endswith("\n1 passed, 0 failed\n")
+    for alone, count in (("bad.json", 0), ("bad.expected.json", 0), ("good.expected.json", 1)):
+        done = gkernel("verify", f"f/{alone}")
+        assert (done.returncode, done.stdout.splitlines()[-1]) == (0, f"{count} passed, 0 failed")
+
+
+def test_verify_writes_a_junit_report_but_never_over_an_input():
+    paths = save("a.json", request("ReLU f32[2]")), save("b.json", request("ReduceMean f32[2,256] axis=1"))
+    assert gkernel("verify", *paths, "--precision", "fp16", "--junit", "r.xml").returncode == 1
+    good, bad = ElementTree.parse("r.xml").iter("testcase")
+    assert (good.get("name"), len(good), bad.get("name")) == ("a.json", 0, "b.json")
+    assert "MISMATCH on large positive inputs" in bad.find("failure").text
+    assert gkernel("verify", *paths, "--junit", "a.json").returncode == 2
+    assert json.loads(Path("a.json").read_text()) == request("ReLU f32[2]")
+
+
+def test_verify_holds_a_graph_to_the_target_that_is_named():
+    text = "SquaredDifference f32[4] f32[4]"
+    assert gkernel("verify", "--without", "Sub", stdin=request(text)).returncode == 0
+    done = gkernel(
+        "verify", "--without", "Sub", "--graph", save("g.json", graph_of(text)), stdin=request(text)
+    )
+    assert (done.returncode, "Sub is not a primitive that a reply may use" in done.stdout) == (1, True)
+    keeps = save("t.json", {"primitives": ["SquaredDifference"]})
+    assert gkernel("verify", "--target", keeps, stdin=request(text)).returncode == 0
+    assert gkernel("verify", "--without", "Subb", stdin=request(text)).returncode == 2
+
+
+def test_verify_takes_the_backward_graph_that_grad_wrote():
+    path, chosen = save("r.json", request("RmsNorm f16[4,8] f16[8]")), ("--of", "y", "--wrt", "gamma")
+    gkernel("grad", path, *chosen, "-o", "g.json")
+    done = gkernel("verify", path, "--grad", *chosen, "--graph", "g.json")
+    assert (done.returncode, done.stdout.count("gradient of input 1 (gamma): right")) == (0, 1)
+    assert "interface: " in gkernel("verify", path, "--grad", "--graph", "g.json").stdout
+    assert gkernel("verify", path, *chosen).returncode == 2
+    assert gkernel("verify", "--grad", stdin=request("AssignAdd f32[2] f32[2]")).returncode == 3
