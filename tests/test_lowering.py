@@ -95,7 +95,7 @@ def test_output_desc_chooses_the_precision_of_a_result():
 def test_a_forced_precision_changes_only_the_inside(dtype, precision, inner):
     document = request(f"Softmax {dtype}[4,8]")
     graph = expanders.expand(document, precision=precision).dump()
-    assert {op["output_desc"][0]["data_type"] for op in graph["op_desc"][:-1]} == {inner}
+    assert {op["output_desc"][0]["data_type"] for op in graph["op_desc"][:-1]} - {"bool"} == {inner}
     assert graph["output_desc"][0]["data_type"] == graph["input_desc"][0][0]["data_type"] != inner
     assert_verifies(document, inner)
 

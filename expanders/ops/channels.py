@@ -26,8 +26,9 @@ class Channels:
         """The vector, shaped to broadcast against `x`."""
         return vector.reshape((self.size, *self._trailing_units))
 
+    def vector(self, statistic: Tensor) -> Tensor:
+        """A statistic whose other axes were kept, without them."""
+        return statistic.reshape((self.size,))
+
     def sum(self, x: Tensor) -> Tensor:
         return x.sum(self.other_axes, keep_dims=False)
-
-    def mean(self, x: Tensor) -> Tensor:
-        return x.mean(self.other_axes, keep_dims=False)

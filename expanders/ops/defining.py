@@ -64,11 +64,18 @@ def per_channel(x: Array, channels_last: bool, *vectors: Array) -> "list[Array]"
     return [np.expand_dims(vector, beside_channels(x, channels_last)) for vector in vectors]
 
 
+def times(weight: Array, x: Array) -> Array:
+    """weight x, with its limit of 0 where weight is 0 and x is infinite."""
+    return weight * np.where((weight == 0) & np.isinf(x), 0, x)
+
+
 def logistic(x: Array) -> Array:
     return np.exp(-np.logaddexp(0, -x))
 
 
 def log_probabilities(x: Array, axis: Any) -> Array:
+    # Elements at +inf share all the probability.
+    x = np.where(np.isposinf(x.max(over(axis), keepdims=True)), np.where(np.isposinf(x), 0, -np.inf), x)
     return x - np.logaddexp.reduce(x, over(axis), keepdims=True)
 
 

@@ -4,15 +4,49 @@ Each states its own derivative, because the steps of a stable form have kinks an
 function itself does not have.
 """
 
+from typing import Optional, Union
+
 from expanders import primitives as p
+from expanders.ir import dtypes
 from expanders.ir.builder import with_derivative
 from expanders.ir.tensor import Over, Tensor
-from expanders.ops.functions import exp, log, log1p, maximum
+from expanders.ops.functions import exp, log, log1p, maximum, minimum, where
+
+
+def stop_gradient(x: Tensor, y: Tensor) -> Tensor:
+    """`y`, which is computed from `x` but adds nothing to a gradient."""
+    return with_derivative(x, y, lambda x, y, dy: None, elementwise=False)
+
+
+def largest(x: Tensor) -> float:
+    """The largest finite number of x's dtype. Comparing with it is far faster in AKG than IsInf."""
+    return dtypes.FINITE_RANGE[x.dtype][1]
+
+
+def clamp(x: Tensor, low: Union[Tensor, float], high: Union[Tensor, float]) -> Tensor:
+    # x stands second, where AKG keeps a NaN.
+    return minimum(high, maximum(low, x))
+
+
+def weighted(weight: Tensor, x: Tensor, summary: Optional[Tensor] = None) -> Tensor:
+    """weight x, where a weight of 0 gives 0 even for an infinite x. NaN stays NaN.
+
+    A `summary` is a smaller tensor that is NaN wherever x is, and so is cheaper to test.
+    """
+    zero_or_nan = minimum(0, abs(x if summary is None else summary))
+    y = where(weight == zero_or_nan, 0, weight * x)
+    return with_derivative((weight, x), y, lambda weight, x, y, dy: (weighted(dy, x), dy * weight))
 
 
 def sigmoid(x: Tensor) -> Tensor:
     """1 / (1 + e^-x). Where e^-x overflows, this is still the right 0."""
-    return with_derivative(x, p.Reciprocal(1 + exp(-x)), lambda x, y, dy: dy * (y * (1 - y)))
+    return with_derivative(x, p.Reciprocal(1 + exp(-x)), lambda x, y, dy: dy * sigmoid_slope(x))
+
+
+def sigmoid_slope(x: Tensor) -> Tensor:
+    """sigmoid(x) (1 - sigmoid(x)), without the difference."""
+    small = exp(-abs(x))
+    return small / (1 + small * (2 + small))
 
 
 def softplus(x: Tensor) -> Tensor:
@@ -20,9 +54,14 @@ def softplus(x: Tensor) -> Tensor:
     return with_derivative(x, maximum(x, 0) + log1p(exp(-abs(x))), lambda x, y, dy: dy * sigmoid(x))
 
 
+def below_maximum(x: Tensor, axis: Over) -> Tensor:
+    """x - max(x), which leaves no exponent positive. It is 0 where x is +inf."""
+    return where(x > largest(x), 0, x - x.max(axis))
+
+
 def softmax(x: Tensor, axis: Over) -> Tensor:
-    """e^x / sum(e^x), shifted by the maximum so that no exponent is positive."""
-    weights = exp(x - x.max(axis))
+    """e^x / sum(e^x)."""
+    weights = exp(below_maximum(x, axis))
     return with_derivative(
         x, weights / weights.sum(axis), lambda x, y, dy: softmax_gradient(y, dy, axis), elementwise=False
     )
@@ -34,6 +73,6 @@ def softmax_gradient(y: Tensor, dy: Tensor, axis: Over) -> Tensor:
 
 def log_softmax(x: Tensor, axis: Over) -> Tensor:
     """ln softmax(x), never taking the logarithm of a probability that has underflowed."""
-    shifted = x - x.max(axis)
+    shifted = below_maximum(x, axis)
     y = shifted - log(exp(shifted).sum(axis))
     return with_derivative(x, y, lambda x, y, dy: dy - exp(y) * dy.sum(axis), elementwise=False)

@@ -6,36 +6,41 @@ from typing import Any
 import numpy as np
 
 from expanders.ir.arrays import over
+from expanders.ops.arithmetic.definitions import erfc
 from expanders.ops.defining import (
     Array,
     definition,
     log_probabilities,
     logistic,
     signed_unit,
+    times,
     unit,
 )
 
 
-def _gelu_parts(x: Array) -> Array:
-    """The gate (1 + tanh(u)) / 2, and du/dx."""
-    scale = math.sqrt(2 / math.pi)
-    return logistic(2 * scale * (x + 0.044715 * x**3)), scale * (1 + 3 * 0.044715 * x**2)
+def _gelu_gate(x: Array, approximate: str) -> Array:
+    """What GeLU multiplies x by, and its derivative."""
+    if approximate == "none":
+        return erfc(-x / math.sqrt(2)) / 2, np.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)
+    scale = 2 * math.sqrt(2 / math.pi)
+    logit = scale * (x + 0.044715 * x**3)
+    return logistic(logit), times(logistic(logit) * logistic(-logit), scale * (1 + 3 * 0.044715 * x**2))
 
 
 @definition("GeLU")
-def gelu(x: Array) -> Array:
-    return x * _gelu_parts(x)[0]
+def gelu(x: Array, approximate: str = "tanh") -> Array:
+    return times(_gelu_gate(x, approximate)[0], x)
 
 
 @definition("GeLUGrad", domain=lambda dy, x, y: (dy, x, gelu(x) if y.shape == x.shape else y))
-def gelu_grad(dy: Array, x: Array, y: Array) -> Array:
-    gate, slope = _gelu_parts(x)
-    return dy * (gate + 2 * x * gate * _gelu_parts(-x)[0] * slope)
+def gelu_grad(dy: Array, x: Array, y: Array, approximate: str = "tanh") -> Array:
+    gate, slope = _gelu_gate(x, approximate)
+    return dy * (gate + times(slope, x))
 
 
 @definition("FastGeLU")
 def fast_gelu(x: Array) -> Array:
-    return x * logistic(1.702 * x)
+    return times(logistic(1.702 * x), x)
 
 
 @definition("FastGeLUGrad")
@@ -65,12 +70,12 @@ def sigmoid_grad(y: Array, dy: Array) -> Array:
 
 @definition("SiLU")
 def silu(x: Array) -> Array:
-    return x * logistic(x)
+    return times(logistic(x), x)
 
 
 @definition("SiLUGrad")
 def silu_grad(dy: Array, x: Array) -> Array:
-    return dy * (logistic(x) + x * logistic(x) * logistic(-x))
+    return dy * (logistic(x) + times(logistic(x) * logistic(-x), x))
 
 
 @definition("Softplus")
@@ -90,12 +95,12 @@ def softplus_ext(x: Array, beta: float = 1.0, threshold: float = 20.0) -> Array:
 
 @definition("Softsign")
 def softsign(x: Array) -> Array:
-    return x / (1 + np.abs(x))
+    return np.where(np.isinf(x), np.sign(x), x / (1 + np.abs(x)))
 
 
 @definition("LeakyReLUExt")
 def leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
-    return np.where(x >= 0, x, negative_slope * x)
+    return np.where(x >= 0, x, times(negative_slope, x))
 
 
 @definition("EluExt")
@@ -110,12 +115,12 @@ def hard_shrink(x: Array, lambd: float = 0.5) -> Array:
 
 @definition("HSigmoid")
 def hard_sigmoid(x: Array) -> Array:
-    return np.clip(x / 6 + 0.5, 0, 1)
+    return np.clip((x + 3) / 6, 0, 1)
 
 
 @definition("HSwish")
 def hard_swish(x: Array) -> Array:
-    return x * hard_sigmoid(x)
+    return times(hard_sigmoid(x), x)
 
 
 @definition("TanhGrad", y=signed_unit)
@@ -128,7 +133,7 @@ def softmax(x: Array, axis: Any = -1) -> Array:
     return np.exp(log_probabilities(x, axis))
 
 
-@definition("LogSoftmax")
+@definition("LogSoftmax", absolute_near_zero=True)
 def log_softmax(x: Array, axis: Any = -1) -> Array:
     return log_probabilities(x, axis)
 

@@ -1,9 +1,8 @@
-from expanders.ops import Tensor, expander, with_derivative
-from expanders.ops.activation.gates import GELU_CUBIC, GELU_LINEAR, gated, gelu_slope
+from expanders.ops import Tensor, expander
+from expanders.ops.activation.gates import Approximation, gelu
 
 
 @expander("GeLU")
-def expand_gelu(x: Tensor) -> Tensor:
-    """x/2 (1 + tanh(sqrt(2/pi) (x + 0.044715 x^3)))."""
-    y = gated(x, x * (-GELU_LINEAR - GELU_CUBIC * (x * x)))
-    return with_derivative(x, y, lambda x, y, dy: dy * gelu_slope(x))
+def expand_gelu(x: Tensor, *, approximate: Approximation = "tanh") -> Tensor:
+    """x/2 (1 + tanh(sqrt(2/pi) (x + 0.044715 x^3))), or x/2 erfc(-x/sqrt 2) where approximate is none."""
+    return gelu(x, approximate)

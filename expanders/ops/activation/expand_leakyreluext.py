@@ -4,4 +4,5 @@ from expanders.ops import Tensor, expander, where
 @expander("LeakyReLUExt")
 def expand_leakyreluext(x: Tensor, *, negative_slope: float = 0.01) -> Tensor:
     """x where x >= 0, else negative_slope x."""
-    return where(x >= 0, x, negative_slope * x)
+    # 0 x would be NaN at -inf.
+    return where(x >= 0, x, negative_slope * x) if negative_slope else where(x < 0, 0, x)

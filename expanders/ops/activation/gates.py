@@ -1,44 +1,99 @@
-"""Activations of the form x gate(x), and their slopes."""
+"""Activations of the form x gate(x), with their slopes and curvatures.
+
+Each bounds x where its gate is saturated, so that an infinite x gives the limit and not 0 times infinity.
+The order of the steps is what keeps the error within 4 ULP: run `make accuracy` after changing one.
+"""
 
 import math
-from typing import Union
+from typing import Annotated, Union
 
-from expanders.ops import Tensor, exp, maximum, minimum, primitives, with_derivative
+from expanders.ops import Tensor, choice, erfc, exp, maximum, minimum, where, with_derivative
+from expanders.ops.stable import clamp
 
-# GeLU's (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for a negative x.
-GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
-GELU_CUBIC = 0.044715 * GELU_LINEAR
+Approximation = Annotated[str, choice({"none": 0, "tanh": 1})]
+
+# GeLU's (1 + tanh(u)) / 2 is sigmoid(z), with z = 2u = LINEAR x + CUBIC x^3. That does not cancel for x < 0.
+LINEAR = 2 * math.sqrt(2 / math.pi)
+CUBIC = 0.044715 * LINEAR
 FAST_GELU_SCALE = 1.702
-
-
-def gated(x: Tensor, negated_logit: Tensor) -> Tensor:
-    """x sigmoid(z), given -z: the caller folds the sign into its constants."""
-    return x / (1 + exp(negated_logit))
-
-
-def gated_slope(x: Tensor, negated_logit: Tensor, logit_slope: Union[Tensor, float]) -> Tensor:
-    """The derivative of x sigmoid(z), given -z and dz/dx."""
-    gate = primitives.Reciprocal(1 + exp(negated_logit))
-    # Multiplied from the left, so that a saturated gate gives 0 before anything can overflow.
-    return gate + gate * (1 - gate) * x * logit_slope
-
-
-def gelu_slope(x: Tensor) -> Tensor:
-    # The gate is saturated long before this bound, which keeps dz/dx finite.
-    square = minimum(x * x, 900)
-    return gated_slope(x, x * (-GELU_LINEAR - GELU_CUBIC * square), GELU_LINEAR + 3 * GELU_CUBIC * square)
-
-
-def swish_slope(x: Tensor, scale: float) -> Tensor:
-    return gated_slope(x, -scale * x, scale)
+# Past these a gate is exactly 0 or 1, even in float64.
+GELU_SATURATED, SIGMOID_SATURATED = 40, 1000
 
 
 def swish(x: Tensor, scale: float) -> Tensor:
     """x sigmoid(scale x)."""
-    y = gated(x, -scale * x)
+    y = maximum(-SIGMOID_SATURATED, x) / (1 + exp(-scale * x))
     return with_derivative(x, y, lambda x, y, dy: dy * swish_slope(x, scale))
+
+
+def swish_slope(x: Tensor, scale: float) -> Tensor:
+    t = minimum(SIGMOID_SATURATED, abs(x))
+    z = t if scale == 1 else _logit(t, scale - 2)
+    return with_derivative(x, _slope(x, z), lambda x, y, dy: dy * (scale * _curvature(z, z, 2 - z)))
+
+
+def gelu(x: Tensor, approximate: str) -> Tensor:
+    """x times the normal distribution function of x, or its approximation by tanh."""
+    bounded = maximum(-GELU_SATURATED, x)
+    if approximate == "none":
+        y = bounded * _normal_cdf(x)
+    else:
+        y = bounded / (1 + exp(x * (-LINEAR - CUBIC * (x * x))))
+    return with_derivative(x, y, lambda x, y, dy: dy * gelu_slope(x, approximate))
+
+
+def gelu_slope(x: Tensor, approximate: str) -> Tensor:
+    return _exact_gelu_slope(x) if approximate == "none" else _tanh_gelu_slope(x)
+
+
+def _exact_gelu_slope(x: Tensor) -> Tensor:
+    t = clamp(x, -GELU_SATURATED, GELU_SATURATED)
+    density = exp(-0.5 * (t * t)) * (1 / math.sqrt(2 * math.pi))
+    return with_derivative(x, _normal_cdf(t) + t * density, lambda x, y, dy: dy * (density * (2 - t * t)))
+
+
+def _normal_cdf(x: Tensor) -> Tensor:
+    return 0.5 * erfc(-math.sqrt(0.5) * x)
+
+
+def _tanh_gelu_slope(x: Tensor) -> Tensor:
+    t = minimum(GELU_SATURATED, abs(x))
+    h = CUBIC * (t * t)
+    z, excess = _logit(t, LINEAR - 2 + h), 2 * t * h
+
+    def curvature(x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
+        # In terms of z wherever possible, so that its rounding error cancels.
+        spread = z * (LINEAR + 5 * h) + 2 * h * excess
+        return dy * _curvature(z, spread, 2 * (2 - z), (2 - z) * (LINEAR - 2 + 5 * h) + 2 * h * (1 - excess))
+
+    return with_derivative(x, _slope(x, z, excess), curvature)
+
+
+def _logit(t: Tensor, rest: Union[Tensor, float]) -> Tensor:
+    """(2 + rest) t. Only the smaller term has a rounding error."""
+    return 2 * t + rest * t
+
+
+def _slope(x: Tensor, z: Tensor, excess: Union[Tensor, float] = 0) -> Tensor:
+    """The derivative of x sigmoid(z) for an odd z(x), given z and x z' - z at |x|.
+
+    At -|x| it is s (1 - x z' (1 - s)) with s = 1 / (1 + e^z), and at |x| it is 1 less that.
+    """
+    d = 1 + exp(z)
+    left = (1 - z + ((z + excess) / d - excess)) / d
+    return where(x < 0, left, 1 - left)
+
+
+def _curvature(z: Tensor, spread: Tensor, lead: Tensor, rest: Union[Tensor, float] = 0) -> Tensor:
+    """The second derivative, given spread = x z'^2 and lead + rest = 2z' + x z'' - spread at |x|.
+
+    It is s (1 - s) (lead + rest + 2 spread s), with the small terms summed first.
+    """
+    d = 1 + exp(z)
+    small = (2 * spread - (lead + rest + 2 * spread / d)) / d
+    return (lead + (rest + small)) / d
 
 
 def hard_sigmoid(x: Tensor) -> Tensor:
     # x + 3 is exact near -3, where x/6 + 1/2 would cancel.
-    return minimum(6, maximum(0, x + 3)) / 6
+    return clamp(x + 3, 0, 6) / 6

@@ -12,6 +12,7 @@ from expanders.ops.defining import (
     nonzero,
     per_channel,
     positive,
+    times,
     unit,
     zero_or_one,
 )
@@ -76,7 +77,7 @@ def addcmul(x: Array, a: Array, b: Array, value: Array) -> Array:
 def divide(x: Array, y: Array, rounding_mode: Any = None) -> Array:
     if rounding_mode is None:
         return x / y
-    floor = x // y
+    floor = np.where(np.isinf(x), x / y, x // y) if x.dtype.kind == "f" else x // y
     return floor if rounding_mode in ("floor", 2) else floor + ((floor < 0) & (x % y != 0))
 
 
@@ -135,12 +136,12 @@ def _off_the_threshold(x: Array, uniform: Array, keep_prob: float) -> Array:
 @definition("GkDropout", uniform=unit, domain=_off_the_threshold)
 def dropout(x: Array, uniform: Array, keep_prob: float) -> Array:
     mask = np.where(uniform <= keep_prob, 1.0, 0.0)
-    return x * mask / keep_prob, mask
+    return times(mask, x) / keep_prob, mask
 
 
 @definition("DropoutGrad", mask=zero_or_one)
 def dropout_grad(dy: Array, mask: Array, keep_prob: float) -> Array:
-    return dy * mask / keep_prob
+    return times(mask, dy) / keep_prob
 
 
 @definition("Erf")

@@ -1,7 +1,7 @@
-from expanders.ops import Tensor, erf, expander
+from expanders.ops import Tensor, erfc, expander
 
 
 @expander("Erfc")
 def expand_erfc(x: Tensor) -> Tensor:
     """1 - Erf(x)."""
-    return 1 - erf(x)
+    return erfc(x)

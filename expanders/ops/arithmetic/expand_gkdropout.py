@@ -1,4 +1,5 @@
 from expanders.ops import Probability, Tensor, expander, expect_broadcastable
+from expanders.ops.stable import weighted
 
 
 @expander("GkDropout", returns="y, mask")
@@ -6,4 +7,4 @@ def expand_gkdropout(x: Tensor, uniform: Tensor, *, keep_prob: Probability) -> t
     """x mask / keep_prob, where mask is 1 if uniform <= keep_prob, else 0."""
     expect_broadcastable(x.shape, uniform=uniform)
     mask = (uniform <= keep_prob).floating()
-    return x * mask / keep_prob, mask
+    return weighted(mask, x) / keep_prob, mask

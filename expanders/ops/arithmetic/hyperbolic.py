@@ -3,19 +3,26 @@
 import math
 
 from expanders.ir import dtypes
-from expanders.ops import Tensor, exp, log, log1p, tanh, where, with_derivative
+from expanders.ops import Tensor, exp, expm1, log, log1p, where, with_derivative
+
+
+def _half_exp(x: Tensor) -> Tensor:
+    """e^|x| / 2. e^|x| overflows a little sooner, so the half goes between its two square roots."""
+    root = exp(0.5 * abs(x))
+    return 0.5 * root * root
 
 
 def cosh(x: Tensor) -> Tensor:
-    # e^x overflows a little before e^x / 2 does, so the half goes between two factors of e^(x/2).
-    root = exp(0.5 * abs(x))
-    half_exp = 0.5 * root * root
+    half_exp = _half_exp(x)
     return with_derivative(x, half_exp + 0.25 / half_exp, lambda x, y, dy: dy * sinh(x))
 
 
 def sinh(x: Tensor) -> Tensor:
-    # A product, where e^x - e^-x would cancel near 0.
-    return with_derivative(x, tanh(x) * cosh(x), lambda x, y, dy: dy * cosh(x))
+    # With e^|x| - 1, since e^x - e^-x would cancel near 0. Far out, e^-|x| is lost in rounding.
+    excess = expm1(abs(x))
+    is_near = excess < 1 / dtypes.epsilon(x.dtype)
+    magnitude = where(is_near, 0.5 * (excess + excess / (excess + 1)), _half_exp(x))
+    return with_derivative(x, where(x < 0, -magnitude, magnitude), lambda x, y, dy: dy * cosh(x))
 
 
 def is_far(x: Tensor) -> Tensor:

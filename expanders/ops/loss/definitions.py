@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from expanders.ops.defining import Array, definition, log_probabilities, logistic, positive, unit
+from expanders.ops.defining import Array, definition, log_probabilities, logistic, positive, times, unit
 
 _REDUCTIONS = {0: "sum", 1: "mean", 2: "none"}
 
@@ -21,13 +21,17 @@ def sigmoid_cross_entropy(logits: Array, labels: Array) -> Array:
 
 @definition("SigmoidCrossEntropyWithLogitsGrad", labels=unit)
 def sigmoid_cross_entropy_grad(logits: Array, labels: Array, dy: Array) -> Array:
-    return dy * (logistic(logits) - labels)
+    return dy * ((1 - labels) * logistic(logits) - labels * logistic(-logits))
 
 
-@definition("SoftmaxCrossEntropyWithLogits", labels=lambda x: np.exp(log_probabilities(x, -1)))
+@definition(
+    "SoftmaxCrossEntropyWithLogits",
+    labels=lambda x: np.exp(log_probabilities(x, -1)),
+    absolute_near_zero=True,
+)
 def softmax_cross_entropy(logits: Array, labels: Array) -> Array:
     log_p = log_probabilities(logits, -1)
-    return -(labels * log_p).sum(-1), np.exp(log_p) - labels
+    return -times(labels, log_p).sum(-1), np.exp(log_p) - labels
 
 
 @definition("BinaryCrossEntropy", p=unit, target=unit, weight=positive)
@@ -41,4 +45,4 @@ def bce_with_logits(
     logits: Array, target: Array, weight: Array = 1, pos_weight: Array = 1, reduction: Any = "mean"
 ) -> Array:
     log_p, log_q = -np.logaddexp(0, -logits), -np.logaddexp(0, logits)
-    return _reduced(-weight * (pos_weight * target * log_p + (1 - target) * log_q), reduction)
+    return _reduced(-times(weight, times(pos_weight * target, log_p) + times(1 - target, log_q)), reduction)

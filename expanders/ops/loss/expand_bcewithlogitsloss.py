@@ -1,6 +1,7 @@
 from typing import Optional
 
-from expanders.ops import Tensor, expander, expect_broadcastable, expect_shape, softplus
+from expanders.ops import Tensor, expander, expect_broadcastable, expect_shape
+from expanders.ops.loss.logistic import cross_entropy, scaled_cross_entropy
 from expanders.ops.loss.weighting import LossReduction, reduce_loss
 
 
@@ -15,8 +16,7 @@ def expand_bcewithlogitsloss(
 ) -> Tensor:
     """BinaryCrossEntropy of sigmoid(logits), not floored, with the target term scaled by pos_weight."""
     expect_shape(logits.shape, target=target)
-    positive = target * softplus(-logits)
-    if pos_weight is not None:
-        expect_broadcastable(logits.shape, pos_weight=pos_weight)
-        positive = positive * pos_weight
-    return reduce_loss(positive + (1 - target) * softplus(logits), weight, reduction)
+    if pos_weight is None:
+        return reduce_loss(cross_entropy(logits, target), weight, reduction)
+    expect_broadcastable(logits.shape, pos_weight=pos_weight)
+    return reduce_loss(scaled_cross_entropy(logits, target, pos_weight), weight, reduction)

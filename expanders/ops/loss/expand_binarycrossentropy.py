@@ -12,5 +12,5 @@ def expand_binarycrossentropy(
 ) -> Tensor:
     """-weight (target ln p + (1 - target) ln(1 - p)), each ln floored at -100."""
     expect_shape(p.shape, target=target)
-    loss = (target - 1) * maximum(log1p(-p), LOG_FLOOR) - target * maximum(log(p), LOG_FLOOR)
+    loss = (target - 1) * maximum(LOG_FLOOR, log1p(-p)) - target * maximum(LOG_FLOOR, log(p))
     return reduce_loss(loss, weight, reduction)

@@ -1,7 +1,8 @@
-from expanders.ops import Tensor, expander, sigmoid
+from expanders.ops import Tensor, expander
+from expanders.ops.loss.logistic import cross_entropy_slope
 
 
 @expander("SigmoidCrossEntropyWithLogitsGrad", returns="dx")
 def expand_sigmoidcrossentropywithlogitsgrad(logits: Tensor, labels: Tensor, dy: Tensor) -> Tensor:
     """dy (sigmoid(logits) - labels)."""
-    return (sigmoid(logits) - labels) * dy
+    return cross_entropy_slope(logits, labels) * dy

@@ -3,6 +3,7 @@
 from typing import Annotated, Optional
 
 from expanders.ops import Tensor, choice, expect_broadcastable
+from expanders.ops.stable import weighted
 
 LossReduction = Annotated[str, choice({"sum": 0, "mean": 1, "none": 2})]
 
@@ -10,7 +11,7 @@ LossReduction = Annotated[str, choice({"sum": 0, "mean": 1, "none": 2})]
 def reduce_loss(loss: Tensor, weight: Optional[Tensor], reduction: str) -> Tensor:
     if weight is not None:
         expect_broadcastable(loss.shape, weight=weight)
-        loss = loss * weight
+        loss = weighted(weight, loss)
     if reduction == "none":
         return loss
     return loss.mean(keep_dims=False) if reduction == "mean" else loss.sum(keep_dims=False)

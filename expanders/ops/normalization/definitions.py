@@ -24,18 +24,24 @@ def _before(x: Array, first: int) -> tuple[int, ...]:
     return tuple(range(first % max(x.ndim, 1)))
 
 
+def _moments(x: Array, axes: tuple[int, ...]) -> Array:
+    """The mean and the biased variance, which are exact for a constant row."""
+    middle = np.median(x, axes, keepdims=True)
+    return middle + (x - middle).mean(axes, keepdims=True), (x - middle).var(axes, keepdims=True)
+
+
 @definition("LayerNorm")
 def layer_norm(x: Array, gamma: Array, beta: Array, begin_norm_axis: int = 1, epsilon: float = 1e-7) -> Array:
     axes = _from(x, begin_norm_axis)
-    mean, variance = x.mean(axes, keepdims=True), x.var(axes, keepdims=True)
+    mean, variance = _moments(x, axes)
     return (x - mean) / np.sqrt(variance + epsilon) * gamma + beta, mean, variance
 
 
 def _own_layer_statistics(
     x: Array, dy: Array, variance: Array, mean: Array, gamma: Array, begin_norm_axis: int
 ) -> Array:
-    axes = _from(x, begin_norm_axis)
-    return x, dy, x.var(axes, keepdims=True), x.mean(axes, keepdims=True), gamma
+    mean, variance = _moments(x, _from(x, begin_norm_axis))
+    return x, dy, variance, mean, gamma
 
 
 def _standardised_grad(dnormal: Array, centred: Array, std: Array, axes: tuple[int, ...]) -> Array:
@@ -63,14 +69,15 @@ def layer_norm_grad(
 
 @definition("RmsNorm")
 def rms_norm(x: Array, gamma: Array, epsilon: float = 1e-6) -> Array:
-    rstd = (np.mean(x**2, _from(x, -1), keepdims=True) + epsilon) ** -0.5
+    rstd = (np.mean(x**2, _from(x, -max(gamma.ndim, 1)), keepdims=True) + epsilon) ** -0.5
     return x * rstd * gamma, rstd
 
 
 @definition("RmsNormGrad", domain=lambda dy, x, rstd, gamma: (dy, x, rms_norm(x, gamma)[1], gamma))
 def rms_norm_grad(dy: Array, x: Array, rstd: Array, gamma: Array) -> Array:
-    through_rstd = x * rstd**3 * np.mean(dy * gamma * x, _from(x, -1), keepdims=True)
-    return dy * gamma * rstd - through_rstd, (dy * x * rstd).sum(_before(x, -1))
+    first = -max(gamma.ndim, 1)
+    through_rstd = x * rstd**3 * np.mean(dy * gamma * x, _from(x, first), keepdims=True)
+    return dy * gamma * rstd - through_rstd, (dy * x * rstd).sum(_before(x, first))
 
 
 def _moved(running: Array, batch: Array, momentum: float) -> Array:
@@ -93,12 +100,12 @@ def batch_norm(
     if not is_training:
         y = batch_norm_elemt(x, scale, bias, mean, (variance + epsilon) ** -0.5, channels_last)
         return y, None, None, None, None
-    axes = beside_channels(x, channels_last)
     batch_mean, invstd = batch_norm_stats(x, epsilon, channels_last)
-    unbiased = x.var(axes, ddof=int(x.size > mean.size))
+    biased, count = _moments(x, beside_channels(x, channels_last))[1].ravel(), x.size // mean.size
+    unbiased = biased * count / max(count - 1, 1)
     writes = {3: _moved(mean, batch_mean, momentum), 4: _moved(variance, unbiased, momentum)}
     y = batch_norm_elemt(x, scale, bias, batch_mean, invstd, channels_last)
-    return Outcome((y, writes[3], writes[4], batch_mean, x.var(axes) if on_cpu else invstd), writes)
+    return Outcome((y, writes[3], writes[4], batch_mean, biased if on_cpu else invstd), writes)
 
 
 def _own_batch_statistics(
@@ -141,8 +148,8 @@ def batch_norm_grad(
 
 @definition("BatchNormStats")
 def batch_norm_stats(x: Array, eps: float = 1e-5, channels_last: bool = False) -> Array:
-    axes = beside_channels(x, channels_last)
-    return x.mean(axes), (x.var(axes) + eps) ** -0.5
+    mean, variance = _moments(x, beside_channels(x, channels_last))
+    return mean.ravel(), (variance.ravel() + eps) ** -0.5
 
 
 @definition("BatchNormElemt", invstd=positive)
@@ -209,7 +216,7 @@ def gather_stats(
 
 @definition("ClipByNorm", clip_norm=positive)
 def clip_by_norm(x: Array, clip_norm: Array, axis: Any = None) -> Array:
-    return x * clip_norm / np.maximum(clip_norm, np.sqrt(np.sum(x**2, over(axis), keepdims=True)))
+    return x / np.maximum(1, np.sqrt(np.sum(x**2, over(axis), keepdims=True)) / clip_norm)
 
 
 @definition("ClipByNormNoDivSum", bound=unit, fallback=positive)

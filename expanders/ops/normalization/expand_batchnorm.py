@@ -1,6 +1,7 @@
 from expanders.ops import ChannelsLast, Fraction, NonNegative, OnCpu, Tensor, expander, rsqrt
 from expanders.ops.channels import Channels
-from expanders.ops.normalization.batches import moments, normalise, update_running
+from expanders.ops.moments import moments
+from expanders.ops.normalization.batches import normalise, update_running
 
 
 @expander("BatchNorm", returns="y, mean': mean, variance': variance, batch_mean: scale, saved: scale")
@@ -26,11 +27,12 @@ def expand_batchnorm(
     if not is_training:
         y = normalise(x, channels, mean, scale * rsqrt(variance + epsilon), bias)
         return y, mean, variance, mean, variance
-    batch_mean, batch_variance = moments(x, channels)
+    batch_mean, centred, batch_variance = moments(x, channels.other_axes)
+    batch_mean, batch_variance = channels.vector(batch_mean), channels.vector(batch_variance)
     invstd = rsqrt(batch_variance + epsilon)
     count = x.count(channels.other_axes)
     return (
-        normalise(x, channels, batch_mean, scale * invstd, bias),
+        centred * channels.spread(scale * invstd) + channels.spread(bias),
         update_running(mean, batch_mean, momentum),
         update_running(variance, batch_variance, momentum, correction=count / max(count - 1, 1)),
         batch_mean,

@@ -12,6 +12,7 @@ from expanders.ops import (
     where,
 )
 from expanders.ops.channels import Channels
+from expanders.ops.moments import pivot
 from expanders.ops.normalization.batches import update_running
 
 
@@ -36,7 +37,8 @@ def expand_batchnormgatherstatswithcounts(
     channels.expect_vectors(running_mean=running_mean, running_variance=running_variance)
     counts = counts.floating().reshape((replicas, 1))
     total = counts.sum(keep_dims=False)
-    pooled_mean = (mean * counts).sum(0, keep_dims=False) / total
+    origin = channels.vector(pivot(mean.reshape((replicas, channels.size)), (0,)))
+    pooled_mean = origin + ((mean - origin) * counts).sum(0, keep_dims=False) / total
     offset = mean - pooled_mean
     # A replica without elements reports an invstd of 0.
     variance = where(counts > 0, 1 / (invstd * invstd) - eps, 0)

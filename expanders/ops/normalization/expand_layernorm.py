@@ -1,8 +1,9 @@
 from expanders.ops import Axis, NonNegative, Tensor, expander, expect_shape, rsqrt
+from expanders.ops.moments import moments
 from expanders.ops.normalization.layers import axes_from
 
 
-@expander("LayerNorm", returns="y, mean, variance")
+@expander("LayerNorm", returns="y, mean: gamma, variance: gamma")
 def expand_layernorm(
     x: Tensor,
     gamma: Tensor,
@@ -15,7 +16,5 @@ def expand_layernorm(
     """Standardises over the axes from begin_norm_axis; gamma and beta cover those from begin_params_axis."""
     axes = axes_from(x, begin_norm_axis)
     expect_shape(x.shape[x.axis(begin_params_axis) :], gamma=gamma, beta=beta)
-    mean = x.mean(axes)
-    centred = x - mean
-    variance = (centred * centred).mean(axes)
+    mean, centred, variance = moments(x, axes)
     return centred * rsqrt(variance + epsilon) * gamma + beta, mean, variance

@@ -1,8 +1,11 @@
+from typing import Annotated
+
+from expanders.expansion.annotations import FlatDefault
 from expanders.ops import Axis, NonNegative, Tensor, expander, expect_shape, rsqrt
 from expanders.ops.normalization.layers import axes_from, statistic_shape
 
 
-@expander("LayerNormGrad", returns="dx, dgamma, dbeta")
+@expander("LayerNormGrad", returns="dx, dgamma: gamma, dbeta: gamma")
 def expand_layernormgrad(
     x: Tensor,
     dy: Tensor,
@@ -12,7 +15,7 @@ def expand_layernormgrad(
     *,
     begin_norm_axis: Axis = 1,
     begin_params_axis: Axis = 1,
-    epsilon: NonNegative = 1e-11,
+    epsilon: Annotated[NonNegative, FlatDefault(1e-12)] = 1e-11,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradient of LayerNorm, given x's own statistics."""
     axes, batch_axes = axes_from(x, begin_norm_axis), range(x.axis(begin_params_axis))

@@ -1,14 +1,13 @@
 from expanders.ops import Tensor, expander, expect_shape
-from expanders.ops.normalization.layers import axes_from, statistic_shape
+from expanders.ops.normalization.layers import axes_of, statistic_shape
 
 
 @expander("RmsNormGrad", returns="dx, dgamma: float32")
 def expand_rmsnormgrad(dy: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor) -> tuple[Tensor, Tensor]:
     """The gradient of RmsNorm."""
-    axes = axes_from(dy, -1)
+    axes = axes_of(gamma, dy)
     expect_shape(dy.shape, x=x)
     expect_shape(statistic_shape(dy, axes), rstd=rstd)
-    expect_shape(dy.shape[-1:], gamma=gamma)
     normal = x * rstd
     dnormal = dy * gamma
     dx = (dnormal - normal * (dnormal * normal).mean(axes)) * rstd

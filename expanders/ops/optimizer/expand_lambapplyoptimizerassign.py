@@ -1,4 +1,4 @@
-from expanders.ops import Numeric, NumericOrBool, Tensor, expander, expect_shape
+from expanders.ops import Numeric, NumericOrBool, Tensor, expander, expect_shape, expm1, log
 from expanders.ops.optimizer.adam import direction, moments
 
 
@@ -21,5 +21,7 @@ def expand_lambapplyoptimizerassign(
     expect_shape(m.shape, param=param)
     new_m, new_v = moments(m, v, grad, beta1, one_minus_beta1, beta2, one_minus_beta2)
     steps = steps.floating()
-    update = direction(new_m / (1 - beta1**steps), new_v / (1 - beta2**steps), eps)
+    # 1 - beta^steps, which as written would cancel for a beta near 1.
+    correction1, correction2 = (-expm1(steps * log(beta)) for beta in (beta1, beta2))
+    update = direction(new_m / correction1, new_v / correction2, eps)
     return update + use_decay.floating() * decay * param, v.assign(new_v), m.assign(new_m)
