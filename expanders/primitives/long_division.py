@@ -39,6 +39,8 @@ def remainder(x: Tensor, y: Tensor) -> Tensor:
 
 def _digit(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """The quotient and the remainder, for x / y < base. A y that has overflowed leaves x as it is."""
+    if y.value == 0:
+        return constant(math.nan, x.dtype), constant(math.nan, x.dtype)
     headroom = 2.0**32
     is_huge = x > largest(x) / headroom
     scale = Select(is_huge, constant(1 / headroom, x.dtype), 1)

@@ -13,8 +13,8 @@ from expanders.primitives.division import Floor, Reciprocal, largest
 from expanders.primitives.elementary import Exp, Log, rounded_once
 from expanders.primitives.logic import Select
 
-# Products lose up to a ULP for each factor. Past this many, Exp and Log lose less.
-_MOST_FACTORS = 64
+# Products lose up to a ULP for each factor. Past this many, Exp and Log lose less near 1.
+_MOST_FACTORS = 16
 
 Sqrt = unary(
     "Sqrt",
@@ -80,7 +80,8 @@ def _power_gradient(x: Tensor, y: Tensor, z: Tensor, dz: Tensor) -> tuple[Tensor
         is_normal = (abs(z) > 1 / largest(z)) & (abs(z) < largest(z))
         lowered = Select(is_normal, z / x, lowered)
     # x^0, 0^y and a vanished power are constant, where the formulas would give 0 inf.
-    return Select(y == 0, 0, dz * y * lowered), Select((x == 0) | (z == 0), 0, dz * z * Log(x))
+    is_flat = (y == 0) | (lowered == 0) if y.value is None else y == 0
+    return Select(is_flat, 0, dz * y * lowered), Select((x == 0) | (z == 0), 0, dz * z * Log(x))
 
 
 Pow = binary(

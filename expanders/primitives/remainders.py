@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from expanders.ir import dtypes
 from expanders.ir.dtypes import REALS
+from expanders.ir.primitive import constant
 from expanders.ir.tensor import Tensor
 from expanders.primitives.declaring import binary, widest
 from expanders.primitives.division import Div, largest, with_sign
@@ -23,7 +24,9 @@ def floordiv_from_div(x: Tensor, y: Tensor) -> Tensor | None:
     if x.dtype in dtypes.FLOATS:
         return None
     cut = Div(x, y)
-    return cut if x.dtype in dtypes.UNSIGNED else Select(_opposed(x - cut * y, y), cut - 1, cut)
+    if x.dtype in dtypes.UNSIGNED or y.value == 1:
+        return cut
+    return Select(_opposed(x - cut * y, y), cut - 1, cut)
 
 
 @FloorDiv.lowering
@@ -50,7 +53,9 @@ Mod = binary("Mod", REALS, kernel=lambda np, x, y: np.fmod(x, y), gradient=_rema
 
 @Mod.lowering
 def mod_from_div(x: Tensor, y: Tensor) -> Tensor | None:
-    return x - Div(x, y) * y if x.dtype in dtypes.INTEGERS else None
+    if x.dtype in dtypes.FLOATS:
+        return None
+    return constant(0, x.dtype) if y.value == 1 else x - Div(x, y) * y
 
 
 @Mod.lowering

@@ -1,0 +1,144 @@
+"""Every lowering rule of every elementwise primitive by itself, and the routes that they join into."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from expanders import primitives as p
+from expanders.ir import dtypes
+from expanders.ir.arrays import rounded
+from expanders.ir.builder import Builder
+from expanders.ir.tensor import BUILT_IN, Tensor
+from expanders.primitives import polynomials
+from expanders.support.errors import Declined
+
+from .sweeping import DIVISIONS, EVERYTHING, SMALL, assert_right, operands, results, special_values
+
+DTYPES = ("float32", "float64", "int8", "uint8", "int32", "int64", "uint64", "bool", "complex64")
+CONSTANTS = (0, 1, -1, 2, 3, -2, 7, -9, 16, 17, 0.5, -0.5, 2.5, 0.3, -0.9, 1e-40, 3e38, math.inf, -math.inf)
+ELEMENTWISE = [each for each in BUILT_IN.values() if each.elementwise and each.lowerings]
+# ULP for a rule by itself. What is not named is exact, or rounded once.
+BOUNDS = {
+    **dict.fromkeys(("Expm1", "Log1p", "Erf", "Sqrt", "Rsqrt"), 1.7),
+    **dict.fromkeys(("Exp", "Log", "Erfc", "Atan", "RealDiv", "Reciprocal"), 2.5),
+    **dict.fromkeys(("Tanh", "Sin", "Cos"), 3.1),
+    "Pow": 6,
+    # Exact wherever a float holds every whole number.
+    "FloorDiv": 1,
+}
+
+
+def operand_dtypes(primitive):
+    return primitive.signatures[-1].dtypes
+
+
+def arity(primitive):
+    return len(primitive.signatures)
+
+
+def applies(rule, dtype, values):
+    with Builder():
+        tensors = [
+            Tensor((2,), dtype) if x is None else p.Fill(shape=(), value=x, dst_type=dtype) for x in values
+        ]
+        return rule.spell(*tensors) is not None
+
+
+def constant_forms(primitive, dtype):
+    """None stands for a tensor."""
+    is_float = dtype in dtypes.FLOATS
+    values = [rounded(x, dtype).item() for x in CONSTANTS if is_float or dtypes.holds(dtype, x)]
+    forms = [form for x in values for form in ((None, x), (x, None))]
+    return [form for form in forms if is_float or primitive not in DIVISIONS or form[1] != 0]
+
+
+def with_constants(function, forms, dtype):
+    def applied(x):
+        filled = [
+            [x if c is None else p.Fill(shape=(), value=c, dst_type=dtype) for c in form] for form in forms
+        ]
+        return tuple(function(*each).broadcast_to(x.shape) for each in filled)
+
+    return applied
+
+
+def assert_right_with_constants(primitive, function, forms, dtype, target, bound):
+    x = operands(dtype, 1)[0][:400]
+    for form, got in zip(forms, results(with_constants(function, forms, dtype), [x], target)):
+        assert_right(primitive, [x if c is None else np.full_like(x, c) for c in form], got, bound)
+
+
+RULES = {
+    f"{primitive.name}-{at}-{rule.spell.__name__}": (primitive, rule)
+    for primitive in ELEMENTWISE
+    for at, rule in enumerate(primitive.lowerings)
+}
+
+
+@pytest.mark.parametrize(("primitive", "rule"), RULES.values(), ids=RULES)
+def test_a_rule_by_itself(primitive, rule):
+    bound, tried = BOUNDS.get(primitive.name, 0.5), 0
+    for dtype in [each for each in DTYPES if each in operand_dtypes(primitive)]:
+        if applies(rule, dtype, [None] * arity(primitive)):
+            arrays = operands(dtype, arity(primitive))
+            assert_right(primitive, arrays, results(rule.spell, arrays, EVERYTHING)[0], bound)
+            tried += 1
+        if arity(primitive) == 2 and dtype in ("float32", "int32"):
+            forms = [form for form in constant_forms(primitive, dtype) if applies(rule, dtype, form)]
+            if forms:
+                assert_right_with_constants(primitive, rule.spell, forms, dtype, EVERYTHING, bound)
+                tried += 1
+    assert tried
+
+
+@pytest.mark.parametrize("dtype", sorted(dtypes.FLOATS))
+@pytest.mark.parametrize(
+    "primitive",
+    [each for each in ELEMENTWISE if "float32" in operand_dtypes(each)],
+    ids=lambda each: each.name,
+)
+def test_a_whole_route_on_the_small_target(primitive, dtype):
+    arrays = operands(dtype, arity(primitive))
+    bound = 0.51 if dtype in dtypes.HALVES else 6 if primitive.rounds else 0
+    assert_right(primitive, arrays, results(primitive, arrays, SMALL)[0], bound)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("lacking", ["Sqrt", "Reciprocal", "Floor", "Sqrt,Reciprocal,Floor,Neg,Maximum"])
+@pytest.mark.parametrize("name", ["Sqrt", "Rsqrt", "RealDiv", "Tanh", "Erfc", "Pow", "FloorDiv", "Sin"])
+def test_a_longer_route_on_a_smaller_target(name, lacking, dtype):
+    primitive, target = BUILT_IN[name], SMALL.without(lacking.split(","))
+    arrays = operands(dtype, arity(primitive))
+    if "Reciprocal" in lacking:
+        # Nothing is left that tells -0 from 0.
+        arrays = [np.where(x == 0, 0, x) for x in arrays]
+    assert_right(primitive, arrays, results(primitive, arrays, target)[0], 8)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_floor_quotient_is_exact_next_to_every_whole_number(dtype):
+    random, bits = np.random.default_rng(0), dtypes.SIGNIFICAND_BITS[dtype]
+    y = (random.normal(size=1000) * 2.0 ** random.integers(-100, 100, 1000)).astype(dtype)
+    product = np.floor(2 ** random.uniform(0, bits - 1, 1000)).astype(dtype) * y
+    x = np.concatenate([product, np.nextafter(product, product * 2), np.nextafter(product, product / 2)])
+    x, y = x * random.choice([-1, 1], 3000).astype(dtype), np.tile(y, 3)
+    want = [Fraction(a) // Fraction(b) for a, b in zip(x.tolist(), y.tolist())]
+    assert results(p.FloorDiv, [x, y], SMALL)[0].tolist() == want
+
+
+def test_a_negative_power_of_an_integer_is_truncated():
+    x, y = np.meshgrid(np.int32([-3, -1, 1, 2]), np.int32([-(2**31), -3, -2, -1]))
+    want = [0, 1, 1, 0, 0, -1, 1, 0, 0, 1, 1, 0, 0, -1, 1, 0]
+    assert results(p.Pow, [x.ravel(), y.ravel()], SMALL)[0].tolist() == want
+
+
+def test_integers_are_not_divided_as_floats():
+    with pytest.raises(Declined, match="FloorDiv or Div"):
+        results(p.FloorDiv, [special_values("int32")] * 2, SMALL)
+
+
+def test_the_logarithm_of_one_plus_a_fraction():
+    x = np.concatenate([np.linspace(0, 1, 20001), np.logspace(-45, 0, 2000), [np.nan]]).astype("float32")
+    assert_right(p.Log1p, [x], results(polynomials.log1p, [x], EVERYTHING)[0], 1.5)
