@@ -13,6 +13,7 @@ from expanders.ir.builder import Builder
 from expanders.ir.formats import DEFAULT
 from expanders.ir.graph import Graph, built, reachable
 from expanders.ir.node import Node
+from expanders.ir.shapes import Shape
 from expanders.ir.sizes import Size, UnknownSize
 from expanders.ir.tensor import Tensor
 from expanders.passes import precision
@@ -27,8 +28,17 @@ def expand_call(call: Call) -> Graph:
     signature = cell.signature
     pinned = signature.output_dtypes(inputs, attrs) if signature.pins_dtypes else ()
     working = forced or precision.working_dtype([*inputs, *(contract or ())], pinned)
-    logical = stored = [Tensor(shapes.named(shape), dtype, format) for shape, dtype, format, _ in inputs]
-    has_formats = {each.format for each in stored} - {DEFAULT}
+    stored: list[Tensor] = []
+    has_formats = False
+    # Equal shapes become one object, which spares each node a comparison.
+    static: dict[Shape, Shape] = {}
+    for shape, dtype, format, _ in inputs:
+        named = static.get(shape) or shapes.named(shape)
+        if named is shape:
+            static[shape] = shape
+        stored.append(Tensor(named, dtype, format))
+        has_formats = has_formats or format != DEFAULT
+    logical = stored
     builder = Builder(working, process, sees_storage=False)
     try:
         if has_formats:
@@ -41,12 +51,8 @@ def expand_call(call: Call) -> Graph:
             for target, value in builder.writes.items():
                 builder.writes[target] = value.astype(target.dtype)
         graph = built(builder, logical, results)
-        widened = {each.dtype for each in builder.variables.values()}
-        if not widened.isdisjoint(dtypes.HALVES):
-            half = widened.pop()
-            if not (widened or forced) and precision.needs_no_widening(graph, builder.nodes, half):
-                graph = precision.narrow(graph, half, working)
-            graph = precision.narrow_products(graph)
+        if builder.variables:
+            graph = precision.narrowed(graph, builder, is_forced=bool(forced))
         if has_formats:
             graph = layout.store(graph, stored, contract)
         if contract:

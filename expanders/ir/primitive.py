@@ -203,7 +203,7 @@ class Primitive:
         known = builder.known
         node: Tensor | None = known.get(key)
         if node is None and self.commutes and not attrs:
-            node = known.get((self.key, operands[::-1]))
+            node = known.get((self.key, (operands[1], operands[0])))
         if node is None:
             if like is None:
                 shape, dtype, format = self.infer(operands, attrs)
@@ -292,6 +292,8 @@ def constant(value: Any, dtype: str) -> Tensor:
 
 def is_literal(value: Any, dtype: str) -> bool:
     """Whether the number can stand as a constant operand. One that is no value of the dtype is refused."""
+    if type(value) in (int, float) and dtypes.holds(dtype, value):
+        return True
     if type(value) is Size and value.binding != WHEN_WRITTEN:
         return False
     if type(value) is Size and dtype in ("float32", "float64"):

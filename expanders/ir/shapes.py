@@ -80,10 +80,12 @@ def compatible(a: Shape, b: Shape) -> bool:
 
 def broadcast(a: Shape, b: Shape) -> Optional[Shape]:
     """The shape that both broadcast to, or None. An unknown size is taken not to be 1."""
-    if not b or same(a, b) or (b == (1,) and a):
+    if not b or (b == (1,) and a):
         return a
     if not a or a == (1,):
         return b
+    if a == b and same(a, b):
+        return a
     if a == UNKNOWN_RANK or b == UNKNOWN_RANK:
         return (AnyRank(_sources(a) | _sources(b)),)
     joint = []

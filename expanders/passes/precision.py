@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from expanders import primitives as p
 from expanders.ir import dtypes
-from expanders.ir.builder import current
+from expanders.ir.builder import Builder, current
 from expanders.ir.graph import Graph, postponed
 from expanders.ir.node import TensorType
 from expanders.ir.primitive import constant
@@ -30,16 +31,25 @@ def widen(inputs: Sequence[Tensor]) -> list[Tensor]:
     """The inputs with every float in the working type. A cast that the op never uses is dropped later."""
     builder = current()
     working = builder.float_dtype
+    attrs = {"dst_type": working}
     widened = []
     for tensor in inputs:
         if tensor.dtype != working and tensor.dtype in dtypes.FLOATS:
-            source, tensor = tensor, p.Cast.emit((tensor,), {"dst_type": working})
+            source, tensor = tensor, p.Cast.emit((tensor,), attrs)
             builder.variables[tensor] = source
         widened.append(tensor)
     return widened
 
 
-def narrow(graph: Graph, half: str, wide: str) -> Graph:
+def narrowed(graph: Graph, builder: Builder, is_forced: bool) -> Graph:
+    """The builder's graph, without the widening that changes nothing."""
+    half, *others = {each.dtype for each in builder.variables.values()}
+    if half in dtypes.HALVES and not (others or is_forced) and _needs_no_widening(graph, builder.nodes, half):
+        return _narrow(graph, half, builder.float_dtype)
+    return narrow_products(graph)
+
+
+def _narrow(graph: Graph, half: str, wide: str) -> Graph:
     """The same steps in the inputs' own half type."""
 
     def in_half(node: Tensor, operands: tuple[Tensor, ...]) -> Tensor:
@@ -55,7 +65,7 @@ def narrow(graph: Graph, half: str, wide: str) -> Graph:
     return rewrite(postponed(graph, [node for node in graph.nodes if node.dtype == wide])[0], in_half)
 
 
-def needs_no_widening(graph: Graph, steps: Sequence[Tensor], half: str) -> bool:
+def _needs_no_widening(graph: Graph, steps: Sequence[Tensor], half: str) -> bool:
     """Whether all floats are of one half type, and no step rounds or one does and the rest only move data.
 
     `steps` are all that the op traced, whether or not the graph has kept them.
@@ -85,7 +95,7 @@ def needs_no_widening(graph: Graph, steps: Sequence[Tensor], half: str) -> bool:
 
 def narrow_products(graph: Graph) -> Graph:
     """Feeds a product the half-precision values that its operands were widened from, as matrix units want."""
-    if PRODUCTS.isdisjoint([node.primitive for node in graph.nodes]):
+    if PRODUCTS.isdisjoint(map(attrgetter("primitive"), graph.nodes)):
         return graph
     halves: dict[Tensor, Tensor] = {}
 

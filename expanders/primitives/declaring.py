@@ -12,7 +12,7 @@ from typing import Any, Callable
 
 from expanders.ir import dtypes, shapes
 from expanders.ir.formats import DEFAULT
-from expanders.ir.node import Attrs, Node
+from expanders.ir.node import NO_ATTRS, Attrs, Node
 from expanders.ir.primitive import Inferred, Primitive, broadcast_with, constant
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.scalars import prim_to_function
@@ -49,10 +49,7 @@ class BuiltIn(Primitive):
         self._infer, self._kernel, self._gradient = infer, kernel, gradient
         vars(self).update(traits)
         operands = [each for each in signatures if each.kind is not Kind.KEYWORD]
-        alike = {(each.kind, each.dtypes, each.dtype_group, each.access) for each in operands}
-        self._alike_operands = (
-            len(operands) if len(alike) == 1 and operands[0].kind is Kind.POSITIONAL else -1
-        )
+        self._takes_one = operands[0].dtypes if len(operands) == 1 else frozenset()
         BUILT_IN[name] = self
         vm_impl_registry.register_builtin(name)(self._function)
 
@@ -65,22 +62,13 @@ class BuiltIn(Primitive):
         return twin
 
     def operands_from(self, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
-        # Nearly every call is of one tensor, or of two of one dtype. The general check would double its cost.
-        if len(arguments) == self._alike_operands <= 2:
-            x, y = arguments[0], arguments[-1]
-            dtype = x.dtype if type(x) is Tensor else y.dtype if type(y) is Tensor else None
-            if dtype in self.signatures[0].dtypes:
-                if type(x) is not Tensor:
-                    return constant(x, dtype), y
-                if type(y) is not Tensor:
-                    return x, constant(y, dtype)
-                if y.dtype == dtype:
-                    return tuple(arguments)
+        if len(arguments) == 1 and type(arguments[0]) is Tensor and arguments[0].dtype in self._takes_one:
+            return (arguments[0],)
         return super().operands_from(arguments)
 
     def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
         assert self._infer is not None
-        return self._infer(*operands, **self.own(attrs))
+        return self._infer(*operands, **attrs if len(attrs) == len(self.keywords) else self.own(attrs))
 
     def bprop(self, *tensors: Tensor) -> Sequence[Tensor | None] | Tensor:
         if self._gradient is None:
@@ -90,8 +78,6 @@ class BuiltIn(Primitive):
 
     def own(self, attrs: Attrs) -> Attrs:
         """The declared attrs among a node's, which a user or a target may have added to."""
-        if len(attrs) == len(self.keywords):
-            return attrs
         return {name: attrs[name] for name, _, _ in self.keywords if name in attrs}
 
     def _function(self, primitive: Primitive | str) -> Function:
@@ -125,19 +111,41 @@ class Elementwise(BuiltIn):
         self._results = results or {}
         self._fold = scalar(fold) if isinstance(fold, str) else fold
         self._identity = identity
-        if fold or identity is not None:
-            self.simplification(self._on_constants)
+        self._takes, self._arity = takes, len(operands)
+
+    def __call__(self, *operands: Any, **given: Any) -> Tensor:
+        """Nine nodes in ten are made here, so operands that plainly fit are spared the general check."""
+        x, y = (operands[0], operands[-1]) if len(operands) == self._arity else (None, None)
+        if type(x) is Tensor and x.dtype in self._takes:
+            if type(y) is not Tensor:
+                operands = x, (y := constant(y, x.dtype))
+            elif y.dtype != x.dtype:
+                self.operands_from(operands)
+        elif type(x) is not Tensor and type(y) is Tensor and y.dtype in self._takes:
+            operands = (x := constant(x, y.dtype)), y
+        else:
+            operands = self.operands_from(operands)
+            x, y = operands[0], operands[-1]
+        if x.value is not None or y.value is not None:
+            simpler = self._on_constants(x, y, operands)
+            if simpler is not None:
+                return simpler
+        for rule in self.simplifications:
+            simpler = rule(*operands)
+            if simpler is not None:
+                return simpler
+        return self.emit(operands, self.bind({**self.attrs, **given}) if given or self.attrs else NO_ATTRS)
 
     def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
         x, y = operands[0], operands[-1]
-        dtype = self._results.get(x.dtype, x.dtype)
-        if not y.shape or (x.shape is y.shape and x.format == y.format):
-            return x.shape, dtype, x.format
-        shape, format = broadcast_with(x.shape, x.format, y)
+        dtype = self._results[x.dtype] if self._results else x.dtype
+        shape = x.shape
+        if not y.shape or (shape is y.shape and x.format == y.format):
+            return shape, dtype, x.format
+        shape, format = broadcast_with(shape, x.format, y)
         return shape, dtype, format
 
-    def _on_constants(self, *operands: Tensor) -> Tensor | None:
-        x, y = operands[0], operands[-1]
+    def _on_constants(self, x: Tensor, y: Tensor, operands: Sequence[Tensor]) -> Tensor | None:
         if y.value is not None:
             if not y.shape and y.value == self._identity:
                 return x

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import count
 from math import isfinite
+from operator import attrgetter
 from typing import Any, Callable
 
 import orjson
@@ -17,7 +19,12 @@ from expanders.ir.sizes import Size
 from expanders.support.errors import InvalidDefinition
 from expanders.wire.document import Json
 
-_TAGS = {str: "str", int: "int", bool: "bool", float: "float"}
+_TAGS = {str: "str", int: "int", bool: "bool"}
+_INTEGERS = frozenset({int, Size})
+# Only within an op does a tensor have this key. A quote in a name is escaped, so no name holds the text.
+_OPERAND_NAME, _NO_NAME = '","name":"",', '",'
+
+_shape, _further_results = attrgetter("shape"), attrgetter("further_results")
 
 # The text of a size that is not a number.
 Spell = Callable[[Size], str]
@@ -70,7 +77,7 @@ class _Writer:
 
     def __init__(self, graph: CompositeGraph, spell: Spell) -> None:
         self._graph, self._spell = graph, spell
-        self._constants = 0
+        self._constants = count()
         self._names: dict[Node, str] = {}
         self._tensor_prefix, self._constant_prefix = "t", "c"
         if graph.header is not None:
@@ -88,38 +95,49 @@ class _Writer:
             self._constant_prefix += "_"
 
     def members(self) -> tuple[str, str, str]:
-        graph, names, prefix = self._graph, self._names, self._tensor_prefix
-        shapes: dict[Shape, str] = {}
-        # A tensor's text up to its `name` and from there on; ops have that key, and the boundary does not.
-        tails: dict[Node, str] = {}
-        uses: dict[Node, str] = {}
+        graph = self._graph
+        uses = self._descriptions()
+        constant = self._constant
         ops = []
-        for node in (*graph.inputs, *graph.nodes):
-            for result in node.results if node.further_results else (node,):
-                shape = shapes.get(result.shape)
-                if shape is None:
-                    shape = shapes[result.shape] = self._integers(result.shape or (1,))
-                name = names[result] if result in names else f'"{prefix}{len(uses)}"'
-                tails[result] = tail = (
-                    f'"shape":{shape},"tensor_name":{name},"format":{_quoted(result.format)}}}'
-                )
-                uses[result] = use = f'{{"data_type":"{result.dtype}","name":"",{tail}'
-            if node.primitive is None:
-                continue
-            if node.further_results:
-                use = ",".join([uses[result] for result in node.results])
-            operands = "],[".join([uses.get(operand) or self._constant(operand) for operand in node.operands])
+        for node in graph.nodes:
+            operands = ""
+            for operand in node.operands:
+                operands += f",[{uses[operand] if operand in uses else constant(operand)}]"
             ops.append(
                 f'{{"attr":[{self._attrs(node) if node.attrs or node.notes else ""}],"impl_path":"",'
-                f'"input_desc":[{operands and f"[{operands}]"}],"name":{_quoted(node.primitive.name)},'
-                f'"output_desc":[{use}]}}'
+                f'"input_desc":[{operands[1:]}],"name":{_quoted(node.primitive.name)},"output_desc":'
+                f"[{','.join(map(uses.__getitem__, node.results)) if node.further_results else uses[node]}]}}"
             )
-        inputs = ",".join([f'[{{"data_type":"{node.dtype}",{tails[node]}]' for node in graph.inputs])
-        outputs = ",".join([f'{{"data_type":"{node.dtype}",{tails[node]}' for node in graph.outputs])
-        return f"[{inputs}]", f"[{','.join(ops)}]", f"[{outputs}]"
+        inputs, outputs = (
+            separator.join(map(uses.__getitem__, side)).replace(_OPERAND_NAME, _NO_NAME)
+            for separator, side in (("],[", graph.inputs), (",", graph.outputs))
+        )
+        return f"[[{inputs}]]" if inputs else "[]", f"[{','.join(ops)}]", f"[{outputs}]"
+
+    def _descriptions(self) -> dict[Node, str]:
+        """Each tensor's text, as an op has it."""
+        graph, names, prefix = self._graph, self._names, self._tensor_prefix
+        tensors = [*graph.inputs, *graph.nodes]
+        if any(map(_further_results, tensors)):
+            tensors = [result for node in tensors for result in node.results]
+        shapes = {shape: self._integers(shape or (1,)) for shape in set(map(_shape, tensors))}
+        if names:
+            return {
+                node: f'{{"data_type":"{node.dtype}","name":"","shape":{shapes[node.shape]},"tensor_name":'
+                f'{names.get(node) or _text(f"{prefix}{index}")},"format":{_quoted(node.format)}}}'
+                for index, node in enumerate(tensors)
+            }
+        return {
+            node: f'{{"data_type":"{node.dtype}","name":"","shape":{shapes[node.shape]},"tensor_name":'
+            f'"t{index}","format":{_quoted(node.format)}}}'
+            for index, node in enumerate(tensors)
+        }
 
     def _integers(self, values: Sequence[Any]) -> str:
-        return f"[{','.join([self._spell(each) if type(each) is Size else f'{each:d}' for each in values])}]"
+        try:
+            return orjson.dumps(values).decode()
+        except TypeError:
+            return f"[{','.join([self._spell(each) if type(each) is Size else str(each) for each in values])}]"
 
     def _constant(self, node: Node) -> str:
         value = node.value
@@ -128,10 +146,9 @@ class _Writer:
         else:
             text = repr(value) if type(value) in (float, int) else _text(value)
         shape = self._integers(node.shape) if node.shape else "[1]"
-        self._constants += 1
         return (
             f'{{"data_type":"{node.dtype}","value":{text},"name":"","shape":{shape},'
-            f'"tensor_name":"{self._constant_prefix}{self._constants - 1}","format":"DefaultFormat"}}'
+            f'"tensor_name":"{self._constant_prefix}{next(self._constants)}","format":"DefaultFormat"}}'
         )
 
     def _attrs(self, node: Node) -> str:
@@ -140,30 +157,30 @@ class _Writer:
             # Compilers leave hints among the attrs, and the back end may want them.
             hints = {name: value for name, value in node.notes.items() if name not in attrs and _tag(value)}
             attrs = {**attrs, **hints}
-        return ",".join([self._attr(name, value) for name, value in attrs.items()])
+        return ",".join(map(self._attr, attrs, attrs.values()))
 
     def _attr(self, name: str, value: Any) -> str:
-        tag = _tag(value)
-        if tag is None:
+        tag = _TAGS.get(type(value)) or _tag(value)
+        if tag == "listInt":
+            text = self._integers(value or (1,) if name == "shape" else value)
+        elif type(value) is Size:
+            text = self._spell(value)
+        elif tag is None:
             raise InvalidDefinition(
                 f"attr {name} must be a str, int, bool or finite float, or a list of int or str, "
                 f"got {value!r}"
             )
-        if tag == "listInt":
-            text = self._integers(value or (1,) if name == "shape" else value)
         else:
-            text = (
-                self._spell(value) if type(value) is Size else repr(value) if tag == "float" else _text(value)
-            )
+            text = repr(value) if tag == "float" else orjson.dumps(value).decode()
         return f'{{"name":{_quoted(name)},"value":{text},"data_type":"{tag}"}}'
 
 
 def _tag(value: Any) -> str | None:
     if isinstance(value, (tuple, list)):
         types = set(map(type, value))
-        return "listInt" if types <= {int, Size} else "listStr" if types == {str} else None
-    if type(value) is float and not isfinite(value):
-        return None
+        return "listInt" if types <= _INTEGERS else "listStr" if types == {str} else None
+    if type(value) is float:
+        return "float" if isfinite(value) else None
     return "int" if type(value) is Size else _TAGS.get(type(value))
 
 
