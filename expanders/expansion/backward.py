@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from expanders.expansion.call import Call
+from expanders.expansion.names import input_names, output_names
 from expanders.expansion.op import Op, formula_of
 from expanders.expansion.pipeline import as_results, expand_call
 from expanders.ir import dtypes
@@ -30,17 +31,11 @@ class _Backward(Op):
 
 def backward_of_call(call: Call, of: Sequence[str] | None, wrt: Sequence[str] | None) -> Graph:
     """Inputs: the op's, then a gradient for each output in `of`. Outputs: one for each input in `wrt`."""
-    forward, signature = expand_call(call), call.cell.signature
-    require_no_writes(forward, call.cell.name)
-    output_names = [signature.output_name(at, len(forward.outputs)) for at in range(len(forward.outputs))]
-    if len(forward.outputs) != len(signature.outputs):
-        output_names = [f"{signature.outputs[0].name}{at + 1}" for at in range(len(forward.outputs))]
-    declared = [signature.input_at(at) for at in range(len(call.inputs))]
-    input_names = [f"{each.name}{at + 1}" if each.variadic else each.name for at, each in enumerate(declared)]
-    wrt_positions = chosen(call.cell.name, "input", input_names, forward.inputs, wrt)
-    return differentiate(
-        call, forward, chosen(call.cell.name, "output", output_names, forward.outputs, of), wrt_positions
-    )
+    forward, name = expand_call(call), call.cell.name
+    require_no_writes(forward, name)
+    inputs = chosen(name, "input", input_names(call), forward.inputs, wrt)
+    outputs = chosen(name, "output", output_names(call, len(forward.outputs)), forward.outputs, of)
+    return differentiate(call, forward, outputs, inputs)
 
 
 def differentiate(call: Call, forward: Graph, of: Sequence[int], wrt: Sequence[int]) -> Graph:

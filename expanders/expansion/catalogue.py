@@ -14,6 +14,7 @@ from expanders.support.spelling import nearest
 # By key, which is the name in lower case. A user's op stands over the built-in one.
 _builtins: dict[str, Op] = {}
 _from_users: dict[str, Op] = {}
+_builtin_formulas: set[object] = set()
 
 
 @cache
@@ -53,6 +54,8 @@ def add(cell: Op, module: str) -> None:
     table = _builtins if module.startswith("expanders.ops.") else _from_users
     if table.setdefault(key, cell) is not cell:
         raise InvalidDefinition(f"an op named {cell.name} already exists")
+    if table is _builtins:
+        _builtin_formulas.add(formula_of(cell))
 
 
 def find(key: str) -> Op | None:
@@ -87,8 +90,7 @@ def cells() -> list[Op]:
 
 def is_builtin(cell: Op) -> bool:
     """Whether it is a built-in op, or a copy of one."""
-    builtin = _builtins.get(cell.name.lower())
-    return builtin is not None and formula_of(builtin) is formula_of(cell)
+    return formula_of(cell) in _builtin_formulas
 
 
 def family_of(cell: Op) -> str:

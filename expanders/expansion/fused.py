@@ -33,7 +33,7 @@ class FusedOp(Primitive):
 
     def node(self, operands: Sequence[Tensor], attrs: Attrs) -> Tensor:
         first, *others = self.body.output_types
-        node = self.emit(tuple(operands), attrs, Node(first.shape, first.dtype, first.format))
+        node = self.emit(tuple(operands), attrs, (first.shape, first.dtype, first.format))
         if not node.further_results:
             add_results(node, others)
         return node

@@ -8,7 +8,7 @@ from expanders.expansion import catalogue
 from expanders.expansion.call import Call
 from expanders.expansion.contract import checked_formats, result_dtypes
 from expanders.expansion.op import Op, formula_of
-from expanders.ir import dtypes, shapes
+from expanders.ir import shapes
 from expanders.ir.builder import Builder
 from expanders.ir.formats import DEFAULT
 from expanders.ir.graph import Graph, built, reachable

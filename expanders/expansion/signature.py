@@ -70,6 +70,7 @@ class OpSignature:
         self.variadic = any(each.variadic for each in self.inputs)
         self.fewest_inputs = sum(not each.optional for each in self.inputs)
         self.positions = {each.name: position for position, each in enumerate(self.inputs)}
+        self._taken_everywhere = dtypes.ALL.intersection(*[each.annotation.dtypes for each in self.inputs])
         self.attr_keys = frozenset(key for attr in self.attrs.values() for key in attr.keys)
         self.pins_dtypes = any(output.dtype_from for output in self.outputs)
         for output in self.outputs:
@@ -115,7 +116,8 @@ class OpSignature:
                 f"{self.op} takes {self._describe_inputs()}, got {len(inputs)}", ("input_desc",)
             )
         for position, (shape, dtype, _, _) in enumerate(inputs):
-            self.check_dtype(position, dtype, ("input_desc", position, "data_type"))
+            if dtype not in self._taken_everywhere:
+                self.check_dtype(position, dtype, ("input_desc", position, "data_type"))
             if 0 in shape:
                 name = self.input_at(position).name
                 raise Declined(

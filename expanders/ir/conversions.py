@@ -55,7 +55,7 @@ def text(value: Any) -> str:
 
 
 def dtype_name(value: Any) -> str:
-    name = text(value).lower()
+    name = str.lower(value)
     if name not in dtypes.ALL:
         raise ValueError
     return name

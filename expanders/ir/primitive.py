@@ -154,7 +154,8 @@ class Primitive:
             simpler = rule(*operands, **declared)
             if simpler is not None:
                 return simpler
-        return self.emit(operands, self._with_others(declared, given) if given else declared)
+        has_others = not given.keys() <= declared.keys()
+        return self.emit(operands, self._with_others(declared, given) if has_others else declared)
 
     def operands_from(self, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
         """The arguments, checked, with each bare number made a constant of its group's dtype."""
@@ -192,34 +193,36 @@ class Primitive:
 
     @staticmethod
     def _with_others(declared: Attrs, given: Attrs) -> Attrs:
-        if given.keys() <= declared.keys():
-            return declared
         return {**declared, **{name: _hashable(each) for name, each in given.items() if name not in declared}}
 
-    def emit(self, operands: tuple[Tensor, ...], attrs: Attrs = NO_ATTRS, like: Node | None = None) -> Tensor:
-        """The node for arguments that are already checked, unsimplified: an equal one, or a new one."""
+    def emit(
+        self, operands: tuple[Tensor, ...], attrs: Attrs = NO_ATTRS, inferred: Inferred | None = None
+    ) -> Tensor:
+        """The node for arguments that are already checked, unsimplified: an equal one, or a new one.
+
+        A caller that has the result's type at hand passes it as `inferred`.
+        """
         builder = current()
+        known: dict[tuple[Any, ...], Tensor] = builder.known
         key = (self.key, operands, *attrs.items()) if attrs else (self.key, operands)
-        known = builder.known
-        node: Tensor | None = known.get(key)
-        if node is None and self.commutes and not attrs:
-            node = known.get((self.key, (operands[1], operands[0])))
-        if node is None:
-            if like is None:
-                shape, dtype, format = self.infer(operands, attrs)
-                node = Tensor(
-                    shape if self.is_builtin else _named(shape), dtype, format, self, operands, attrs
-                )
-            else:
-                node = Tensor(like.shape, like.dtype, like.format, self, operands, attrs)
-            builder.nodes.append(node)
-            if self.is_repeatable:
-                known[key] = node
+        if key in known:
+            return known[key]
+        if self.commutes and not attrs and (swapped := (self.key, operands[::-1])) in known:
+            return known[swapped]
+        shape, dtype, format = inferred or self._type_of(operands, attrs)
+        node = Tensor(shape, dtype, format, self, operands, attrs)
+        builder.nodes.append(node)
+        if self.is_repeatable:
+            known[key] = node
         return node
+
+    def _type_of(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
+        shape, dtype, format = self.infer(operands, attrs)
+        return shapes.named(tuple(shape)), dtype, format
 
     def copy(self, node: Tensor, operands: tuple[Tensor, ...]) -> Tensor:
         """The same node on other operands of the same types."""
-        new = self.emit(operands, node.attrs, node)
+        new = self.emit(operands, node.attrs, (node.shape, node.dtype, node.format))
         if node.value is not None:
             new.value = node.value
         if node.notes and not new.notes:
@@ -320,19 +323,16 @@ def _hashable(value: Any) -> Any:
     return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
 
-def _named(shape: Sequence[int]) -> Shape:
-    return shapes.named(tuple(shape))
-
-
 def broadcast_with(shape: Shape, format: str, operand: Node) -> tuple[Shape, str]:
     """The shape and format that result when one more operand joins."""
-    joint = shapes.broadcast(shape, operand.shape)
+    other = operand.shape
+    joint = shape if other is shape or (other == (1,) and shape) else shapes.broadcast(shape, other)
     if joint is None:
         raise InvalidRequest(
             f"shapes must broadcast, got {list(shape)} and {list(operand.shape)}", (operand, "shape")
         )
-    if joint != shape and joint != operand.shape:
+    if joint is not shape and joint is not other:
         shapes.within_limits(joint, (operand, "shape"))
     if format == DEFAULT or len(shape) != len(joint):
-        format = operand.format if len(operand.shape) == len(joint) else DEFAULT
+        format = operand.format if len(other) == len(joint) else DEFAULT
     return joint, format

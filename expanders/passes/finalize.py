@@ -17,17 +17,19 @@ from expanders.support.errors import Declined
 
 def finalize(graph: Graph, target: Legality, chains_writes: bool = False) -> Graph:
     """It takes the graph over, and may change the formats of its output nodes."""
-    with Builder() as builder:
-        outputs = _with_writes(graph, target, chains_writes) if graph.writes else list(graph.outputs)
-        taken = set()
-        for position, output in enumerate(outputs):
-            # A back end never writes an output that is an input, or that is listed a second time.
-            if output.primitive is None or output in taken:
-                output = outputs[position] = _copy(output, target)
-            taken.add(output)
-            if graph.output_formats:
-                output.format = graph.output_formats[position]
-    return Graph(graph.inputs, [*graph.nodes, *builder.nodes], outputs)
+    outputs, added = graph.outputs, []
+    # A back end never writes an output that is an input, or that is listed a second time.
+    if graph.writes or len({each for each in outputs if each.primitive}) < len(outputs):
+        with Builder() as builder:
+            outputs, taken = _with_writes(graph, target, chains_writes), set()
+            for position, output in enumerate(outputs):
+                if output.primitive is None or output in taken:
+                    outputs[position] = _copy(output, target)
+                taken.add(output)
+        added = builder.nodes
+    for output, format in zip(outputs, graph.output_formats or ()):
+        output.format = format
+    return Graph(graph.inputs, [*graph.nodes, *added], outputs)
 
 
 def _with_writes(graph: Graph, target: Legality, chain_all: bool) -> list[Tensor]:
@@ -39,14 +41,14 @@ def _with_writes(graph: Graph, target: Legality, chain_all: bool) -> list[Tensor
         if free and can_assign:
             assigned[free[0]] = variable
         elif target.has(p.InplaceAssign):
-            outputs[0] = p.InplaceAssign(variable, value, outputs[0])
+            outputs[0] = p.InplaceAssign.emit((variable, value, outputs[0]), {"fake_output": True})
         else:
             advice = "Assign or InplaceAssign" if free else "InplaceAssign"
             raise Declined(
                 f"target {target.name} cannot write an input here; adding {advice} would unblock it"
             )
     for position, variable in assigned.items():
-        outputs[position] = p.Assign(variable, outputs[position])
+        outputs[position] = p.Assign.emit((variable, outputs[position]))
     return outputs
 
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.primitive import Lowering, Primitive
 from expanders.support.errors import ExpanderError
+
+_primitive = attrgetter("primitive")
 
 
 class Objection:
@@ -40,4 +43,6 @@ class Legality:
 
     def takes(self, graph: Graph) -> bool:
         taken = self.unconditional
+        if taken.issuperset(map(_primitive, graph.nodes)):
+            return True
         return not any(map(self.objection, [node for node in graph.nodes if node.primitive not in taken]))

@@ -19,6 +19,8 @@ _DOUBLES = frozenset({"float64", "complex128"})
 # A compiler accumulates in the declared type, so these round at every element.
 _ACCUMULATING = frozenset({p.ReduceSum, p.ReduceProd, p.ScatterAdd, *PRODUCTS})
 
+_dtype, _primitive = attrgetter("dtype"), attrgetter("primitive")
+
 
 def working_dtype(tensors: Sequence[TensorType], others: Sequence[str | None] = ()) -> str:
     for tensor in tensors:
@@ -35,7 +37,7 @@ def widen(inputs: Sequence[Tensor]) -> list[Tensor]:
     widened = []
     for tensor in inputs:
         if tensor.dtype != working and tensor.dtype in dtypes.FLOATS:
-            source, tensor = tensor, p.Cast.emit((tensor,), attrs)
+            source, tensor = tensor, p.Cast.emit((tensor,), attrs, (tensor.shape, working, tensor.format))
             builder.variables[tensor] = source
         widened.append(tensor)
     return widened
@@ -43,7 +45,7 @@ def widen(inputs: Sequence[Tensor]) -> list[Tensor]:
 
 def narrowed(graph: Graph, builder: Builder, is_forced: bool) -> Graph:
     """The builder's graph, without the widening that changes nothing."""
-    half, *others = {each.dtype for each in builder.variables.values()}
+    half, *others = set(map(_dtype, builder.variables.values()))
     if half in dtypes.HALVES and not (others or is_forced) and _needs_no_widening(graph, builder.nodes, half):
         return _narrow(graph, half, builder.float_dtype)
     return narrow_products(graph)
@@ -53,14 +55,16 @@ def _narrow(graph: Graph, half: str, wide: str) -> Graph:
     """The same steps in the inputs' own half type."""
 
     def in_half(node: Tensor, operands: tuple[Tensor, ...]) -> Tensor:
-        if node.primitive is p.Cast and node.operands[0].is_input and node.dtype == wide != operands[0].dtype:
-            return operands[0].astype(half)
-        attrs = {**node.attrs, "dst_type": half} if node.attrs.get("dst_type") == wide else node.attrs
-        narrowed: Tensor = node.primitive(*[as_half(each) for each in operands], **attrs)
-        return narrowed
-
-    def as_half(operand: Tensor) -> Tensor:
-        return constant(operand.value, half) if operand.dtype == wide and operand.is_constant else operand
+        attrs, dtype = node.attrs, half if node.dtype == wide else node.dtype
+        if node.primitive is p.Cast:
+            return operands[0].astype(dtype)
+        if "dst_type" in attrs:
+            attrs = {**attrs, "dst_type": dtype}
+        # All else that is wide has been narrowed by now.
+        operands = tuple([constant(x.value, half) if x.dtype == wide else x for x in operands])
+        narrow: Tensor = node.primitive.emit(operands, attrs, (node.shape, dtype, node.format))
+        narrow.value = node.value
+        return narrow
 
     return rewrite(postponed(graph, [node for node in graph.nodes if node.dtype == wide])[0], in_half)
 
@@ -75,8 +79,8 @@ def _needs_no_widening(graph: Graph, steps: Sequence[Tensor], half: str) -> bool
         primitive = node.primitive
         if primitive is p.Cast:
             (source,) = node.operands
-            is_exact = source.dtype == "bool" or (source.is_input and source.dtype == half)
-            if node.dtype in dtypes.INEXACT and node.dtype != half and not is_exact:
+            is_exact = (source.dtype == half and source.primitive is None) or source.dtype == "bool"
+            if not is_exact and node.dtype in dtypes.INEXACT and node.dtype != half:
                 return False
         elif not primitive.only_moves_data:
             computing += 1
@@ -95,7 +99,7 @@ def _needs_no_widening(graph: Graph, steps: Sequence[Tensor], half: str) -> bool
 
 def narrow_products(graph: Graph) -> Graph:
     """Feeds a product the half-precision values that its operands were widened from, as matrix units want."""
-    if PRODUCTS.isdisjoint(map(attrgetter("primitive"), graph.nodes)):
+    if PRODUCTS.isdisjoint(map(_primitive, graph.nodes)):
         return graph
     halves: dict[Tensor, Tensor] = {}
 

@@ -40,7 +40,7 @@ class BuiltIn(Primitive):
         name: str,
         signatures: Sequence[Signature],
         *,
-        infer: Callable[..., Inferred] | None = None,
+        infer: Callable[..., Inferred],
         kernel: Function,
         gradient: Function | None,
         **traits: bool,
@@ -67,8 +67,10 @@ class BuiltIn(Primitive):
         return super().operands_from(arguments)
 
     def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
-        assert self._infer is not None
         return self._infer(*operands, **attrs if len(attrs) == len(self.keywords) else self.own(attrs))
+
+    # What a built-in primitive infers needs no putting in order.
+    _type_of = infer
 
     def bprop(self, *tensors: Tensor) -> Sequence[Tensor | None] | Tensor:
         if self._gradient is None:
@@ -107,7 +109,8 @@ class Elementwise(BuiltIn):
         identity: float | None = None,
         **declaration: Any,
     ) -> None:
-        super().__init__(name, [Signature(operand, dtypes=takes) for operand in operands], **declaration)
+        signatures = [Signature(operand, dtypes=takes) for operand in operands]
+        super().__init__(name, signatures, infer=self._broadcast, **declaration)
         self._results = results or {}
         self._fold = scalar(fold) if isinstance(fold, str) else fold
         self._identity = identity
@@ -134,15 +137,18 @@ class Elementwise(BuiltIn):
             simpler = rule(*operands)
             if simpler is not None:
                 return simpler
-        return self.emit(operands, self.bind({**self.attrs, **given}) if given or self.attrs else NO_ATTRS)
-
-    def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
-        x, y = operands[0], operands[-1]
-        dtype = self._results[x.dtype] if self._results else x.dtype
+        if given or self.attrs:
+            return self.emit(operands, self.bind({**self.attrs, **given}))
         shape = x.shape
-        if not y.shape or (shape is y.shape and x.format == y.format):
-            return shape, dtype, x.format
-        shape, format = broadcast_with(shape, x.format, y)
+        if self._results or (y.shape and (y.shape is not shape or y.format != x.format)):
+            return self.emit(operands, NO_ATTRS, self._broadcast(*operands))
+        return self.emit(operands, NO_ATTRS, (shape, x.dtype, x.format))
+
+    def _broadcast(self, x: Node, y: Node | None = None) -> Inferred:
+        dtype = self._results[x.dtype] if self._results else x.dtype
+        if y is None or not y.shape:
+            return x.shape, dtype, x.format
+        shape, format = broadcast_with(x.shape, x.format, y)
         return shape, dtype, format
 
     def _on_constants(self, x: Tensor, y: Tensor, operands: Sequence[Tensor]) -> Tensor | None:

@@ -13,8 +13,7 @@ from typing import Any, Callable
 import orjson
 
 from expanders.ir.graph import Graph
-from expanders.ir.node import Node
-from expanders.ir.shapes import Shape
+from expanders.ir.node import Attrs, Node
 from expanders.ir.sizes import Size
 from expanders.support.errors import InvalidDefinition
 from expanders.wire.document import Json
@@ -23,8 +22,9 @@ _TAGS = {str: "str", int: "int", bool: "bool"}
 _INTEGERS = frozenset({int, Size})
 # Only within an op does a tensor have this key. A quote in a name is escaped, so no name holds the text.
 _OPERAND_NAME, _NO_NAME = '","name":"",', '",'
+_FIRST_NAMES = [f"t{index}" for index in range(128)]
 
-_shape, _further_results = attrgetter("shape"), attrgetter("further_results")
+_shape, _operands, _further_results = map(attrgetter, ("shape", "operands", "further_results"))
 
 # The text of a size that is not a number.
 Spell = Callable[[Size], str]
@@ -87,7 +87,7 @@ class _Writer:
 
     def _keep_names(self, claimants: Sequence[Node]) -> None:
         owners = {node.name: node for node in reversed(claimants) if node.name}
-        self._names = {node: _text(name) for name, node in owners.items()}
+        self._names = {node: _text(name)[1:-1] for name, node in owners.items()}
         stems = {name.rstrip("0123456789") for name in owners if name[-1].isdigit()}
         while self._tensor_prefix in stems:
             self._tensor_prefix += "_"
@@ -95,49 +95,45 @@ class _Writer:
             self._constant_prefix += "_"
 
     def members(self) -> tuple[str, str, str]:
-        graph = self._graph
-        uses = self._descriptions()
-        constant = self._constant
-        ops = []
-        for node in graph.nodes:
-            operands = ""
-            for operand in node.operands:
-                operands += f",[{uses[operand] if operand in uses else constant(operand)}]"
-            ops.append(
-                f'{{"attr":[{self._attrs(node) if node.attrs or node.notes else ""}],"impl_path":"",'
-                f'"input_desc":[{operands[1:]}],"name":{_quoted(node.primitive.name)},"output_desc":'
-                f"[{','.join(map(uses.__getitem__, node.results)) if node.further_results else uses[node]}]}}"
-            )
-        inputs, outputs = (
-            separator.join(map(uses.__getitem__, side)).replace(_OPERAND_NAME, _NO_NAME)
-            for separator, side in (("],[", graph.inputs), (",", graph.outputs))
-        )
-        return f"[[{inputs}]]" if inputs else "[]", f"[{','.join(ops)}]", f"[{outputs}]"
-
-    def _descriptions(self) -> dict[Node, str]:
-        """Each tensor's text, as an op has it."""
         graph, names, prefix = self._graph, self._names, self._tensor_prefix
         tensors = [*graph.inputs, *graph.nodes]
-        if any(map(_further_results, tensors)):
+        if any(map(_further_results, graph.nodes)):
             tensors = [result for node in tensors for result in node.results]
         shapes = {shape: self._integers(shape or (1,)) for shape in set(map(_shape, tensors))}
-        if names:
-            return {
-                node: f'{{"data_type":"{node.dtype}","name":"","shape":{shapes[node.shape]},"tensor_name":'
-                f'{names.get(node) or _text(f"{prefix}{index}")},"format":{_quoted(node.format)}}}'
-                for index, node in enumerate(tensors)
-            }
-        return {
-            node: f'{{"data_type":"{node.dtype}","name":"","shape":{shapes[node.shape]},"tensor_name":'
-            f'"t{index}","format":{_quoted(node.format)}}}'
-            for index, node in enumerate(tensors)
-        }
+        labels = (
+            [names.get(x) or f"{prefix}{at}" for at, x in enumerate(tensors)]
+            if names
+            else _numbered(len(tensors))
+        )
+        uses: dict[Node, str] = _Descriptions(self._constant)
+        for node, label in zip(tensors, labels):
+            uses[node] = (
+                f'{{"data_type":"{node.dtype}","name":"","shape":{shapes[node.shape]},"tensor_name":"{label}",'
+                f'"format":{_quoted(node.format)}}}'
+            )
+        use, attr = uses.__getitem__, self._attr
+        ops = []
+        for node in graph.nodes:
+            attrs = self._with_hints(node) if node.notes else node.attrs
+            ops.append(
+                f'{{"attr":[{",".join(map(attr, attrs, attrs.values())) if attrs else ""}],"impl_path":"",'
+                f'"input_desc":[[{"],[".join(map(use, node.operands))}]],"name":{_quoted(node.primitive.name)},'
+                f'"output_desc":[{",".join(map(use, node.results)) if node.further_results else uses[node]}]}}'
+            )
+        inputs = "],[".join(map(use, graph.inputs)).replace(_OPERAND_NAME, _NO_NAME)
+        outputs = ",".join(map(use, graph.outputs)).replace(_OPERAND_NAME, _NO_NAME)
+        body = ",".join(ops)
+        if not all(map(_operands, graph.nodes)):
+            body = body.replace('"input_desc":[[]]', '"input_desc":[]')
+        return f"[[{inputs}]]" if inputs else "[]", f"[{body}]", f"[{outputs}]"
 
     def _integers(self, values: Sequence[Any]) -> str:
         try:
             return orjson.dumps(values).decode()
         except TypeError:
-            return f"[{','.join([self._spell(each) if type(each) is Size else str(each) for each in values])}]"
+            return (
+                f"[{','.join([self._spell(each) if type(each) is Size else str(each) for each in values])}]"
+            )
 
     def _constant(self, node: Node) -> str:
         value = node.value
@@ -151,28 +147,45 @@ class _Writer:
             f'"tensor_name":"{self._constant_prefix}{next(self._constants)}","format":"DefaultFormat"}}'
         )
 
-    def _attrs(self, node: Node) -> str:
-        attrs = node.attrs
-        if node.notes:
-            # Compilers leave hints among the attrs, and the back end may want them.
-            hints = {name: value for name, value in node.notes.items() if name not in attrs and _tag(value)}
-            attrs = {**attrs, **hints}
-        return ",".join(map(self._attr, attrs, attrs.values()))
+    @staticmethod
+    def _with_hints(node: Node) -> Attrs:
+        """Compilers leave hints among the attrs, and the back end may want them."""
+        hints = {name: value for name, value in node.notes.items() if name not in node.attrs and _tag(value)}
+        return {**node.attrs, **hints}
 
     def _attr(self, name: str, value: Any) -> str:
-        tag = _TAGS.get(type(value)) or _tag(value)
-        if tag == "listInt":
-            text = self._integers(value or (1,) if name == "shape" else value)
-        elif type(value) is Size:
-            text = self._spell(value)
-        elif tag is None:
+        if type(value) in _TAGS:
+            return _word_attr(name, value)
+        tag = _tag(value)
+        if tag is None:
             raise InvalidDefinition(
                 f"attr {name} must be a str, int, bool or finite float, or a list of int or str, "
                 f"got {value!r}"
             )
+        if tag == "listInt":
+            text = self._integers(value or (1,) if name == "shape" else value)
         else:
-            text = repr(value) if tag == "float" else orjson.dumps(value).decode()
+            text = self._spell(value) if tag == "int" else repr(value) if tag == "float" else _text(value)
         return f'{{"name":{_quoted(name)},"value":{text},"data_type":"{tag}"}}'
+
+
+class _Descriptions(dict[Node, str]):
+    """Each tensor's text. A constant is written afresh, under a new name, at each use."""
+
+    def __init__(self, describe: Callable[[Node], str]) -> None:
+        self._describe = describe
+
+    def __missing__(self, node: Node) -> str:
+        return self._describe(node)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _word_attr(name: str, value: str | int) -> str:
+    return f'{{"name":{_quoted(name)},"value":{_text(value)},"data_type":"{_TAGS[type(value)]}"}}'
+
+
+def _numbered(how_many: int) -> Sequence[str]:
+    return _FIRST_NAMES if how_many <= len(_FIRST_NAMES) else [f"t{index}" for index in range(how_many)]
 
 
 def _tag(value: Any) -> str | None:
