@@ -1,4 +1,4 @@
-"""Runs our graph for each op's first conformance case through the real AKG compiler, and checks the values.
+"""Runs our graph for each op's first case through the real AKG compiler, and checks the values.
 
 python benchmarks/akg_values.py AKG_PYTHON [--all]
 
@@ -17,6 +17,7 @@ import numpy as np
 import expanders
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+from tests.networks.support import CASES as NETWORK_CASES
 from tests.support import CASES, SHARED, assert_meets_case, case_inputs
 
 
@@ -45,9 +46,7 @@ def verdict(case: "dict[str, Any]", job: "dict[str, str]", status: "dict[str, An
     return "right"
 
 
-def main(akg_python: str, every_case: bool) -> int:
-    runnable = [case for case in CASES.values() if "bfloat16" not in json.dumps(case["request"])]
-    cases = [case for case in runnable if every_case or case["id"].endswith("-0")]
+def verdicts_of(akg_python: str, cases: "list[dict[str, Any]]") -> "dict[str, str]":
     with tempfile.TemporaryDirectory() as folder:
         jobs = [write_job(Path(folder), case) for case in cases]
         batch = Path(folder, "jobs.jsonl")
@@ -55,15 +54,26 @@ def main(akg_python: str, every_case: bool) -> int:
         command = [akg_python, str(SHARED / "tools" / "akg_run.py"), "--batch", str(batch)]
         lines = subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.splitlines()
         statuses = [json.loads(line) for line in lines if line.startswith("{")]
-        verdicts = {
-            case["id"]: verdict(case, job, status) for case, job, status in zip(cases, jobs, statuses)
-        }
-    for name, result in verdicts.items():
-        if result != "right":
-            print(name, result)
-    right = list(verdicts.values()).count("right")
-    print(f"{right} of {len(cases)} right")
-    return int(len(verdicts) < len(cases) or any(result.startswith("WRONG") for result in verdicts.values()))
+        return {case["id"]: verdict(case, job, status) for case, job, status in zip(cases, jobs, statuses)}
+
+
+def is_runnable(case: "dict[str, Any]") -> bool:
+    return not case.get("default_target_declines") and "bfloat16" not in json.dumps(case["request"])
+
+
+def main(akg_python: str, every_case: bool) -> int:
+    failed = False
+    for title, group in (("conformance", CASES), ("networks", NETWORK_CASES)):
+        cases = [
+            case for case in filter(is_runnable, group.values()) if every_case or case["id"].endswith("-0")
+        ]
+        verdicts = verdicts_of(akg_python, cases)
+        for name, result in verdicts.items():
+            if result != "right":
+                print(name, result)
+        print(f"{title}: {list(verdicts.values()).count('right')} of {len(cases)} right", flush=True)
+        failed |= len(verdicts) < len(cases) or any(each.startswith("WRONG") for each in verdicts.values())
+    return int(failed)
 
 
 if __name__ == "__main__":

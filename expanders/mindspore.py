@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import Optional
 
 from expanders.expansion import catalogue
-from expanders.expansion.cell import Cell
 from expanders.expansion.dispatch import expansion_of, report
+from expanders.expansion.op import Op
 from expanders.ir import formats
 from expanders.ir.node import Node
 from expanders.support import log
@@ -65,7 +65,7 @@ def get_expander_op_list() -> str:
     return " ".join(dict.fromkeys([*names, *(name.replace("GeLU", "Gelu") for name in names)]))
 
 
-def _is_withheld(cell: Cell) -> bool:
+def _is_withheld(cell: Op) -> bool:
     return cell.name in _WITHHELD and catalogue.is_builtin(cell)
 
 
@@ -88,7 +88,7 @@ def get_op_expander(json_str: str) -> str:
         return ""
 
 
-def _doubt(cell: Cell, document: Json, graph: CompositeGraph) -> Optional[str]:
+def _doubt(cell: Op, document: Json, graph: CompositeGraph) -> Optional[str]:
     """What the graph's values depend on and MindSpore does not say."""
     if cell.name == "Slice" and graph.inputs[0].format in formats.CHANNELS_LAST:
         return "whether begin and size are in channels-first order, as they stay on a GPU"

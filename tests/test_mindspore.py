@@ -64,7 +64,15 @@ def test_each_spelling_is_offered_and_answered(text, mindspore):
         assert mindspore.get_op_expander(flat(spelt))
 
 
-@pytest.mark.parametrize("text", ["FillV2 f32[1] shape=2,3"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "FillV2 f32[1] shape=2,3",
+        "LogSigmoid f32[2]",
+        "GroupNorm f32[2,4] num_groups=2",
+        "CrossEntropyLoss f32[2,4] i32[2]",
+    ],
+)
 def test_an_op_whose_request_differs_there_is_neither_offered_nor_answered(text, mindspore):
     assert expanders.get_op_expander(flat(text))
     assert text.split()[0] not in mindspore.get_expander_op_list().split(" ")

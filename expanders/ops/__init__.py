@@ -32,7 +32,7 @@ from expanders.expansion.annotations import (
 from expanders.expansion.cell import expander
 from expanders.ir.builder import with_derivative
 from expanders.ir.tensor import Tensor, full, matmul
-from expanders.ops.expectations import expect_broadcastable, expect_shape
+from expanders.ops.expectations import expect_axes, expect_broadcastable, expect_multiple, expect_shape
 from expanders.ops.functions import (
     concat,
     equal,
@@ -89,7 +89,9 @@ __all__ = [
     "erfc",
     "exp",
     "expander",
+    "expect_axes",
     "expect_broadcastable",
+    "expect_multiple",
     "expect_shape",
     "expm1",
     "full",

@@ -1,6 +1,6 @@
 """Checks on how an op's inputs fit together. Inputs are passed by keyword, which names them in the error."""
 
-from expanders.ir import shapes
+from expanders.ir import shapes, sizes
 from expanders.ir.shapes import Shape
 from expanders.ir.tensor import Tensor
 from expanders.support.errors import InvalidRequest
@@ -23,3 +23,19 @@ def expect_broadcastable(shape: Shape, /, **tensors: Tensor) -> None:
             raise InvalidRequest(
                 f"{name} must broadcast to shape {list(shape)}, got {list(tensor.shape)}", (tensor, "shape")
             )
+
+
+def expect_axes(names: str, /, **tensors: Tensor) -> None:
+    """Each tensor has an axis for each of these names, such as "rows, columns"."""
+    for name, tensor in tensors.items():
+        if tensor.rank != names.count(",") + 1:
+            raise InvalidRequest(
+                f"{name} must have shape [{names}], got {list(tensor.shape)}", (tensor, "shape")
+            )
+
+
+def expect_multiple(x: Tensor, axis: int, factor: int, rule: str) -> None:
+    """`rule` says in the op's own words that this axis divides by `factor`."""
+    size = shapes.stored(x.shape)[x.axis(axis)]
+    if sizes.is_known(size) and sizes.is_known(factor) and size % factor:
+        raise InvalidRequest(f"{rule}, got {size} in shape {list(x.shape)}", (x, "shape"))

@@ -1,17 +1,28 @@
-import math
+from math import prod
+from typing import Annotated
 
-from expanders.ir.shapes import UNKNOWN
+from expanders.ir import sizes
+from expanders.ir.shapes import Shape
 from expanders.ops import (
     ChannelsLast,
     Declined,
     InvalidRequest,
+    Positive,
     Sizes,
     Steps,
     Tensor,
+    choice,
     expander,
+    expect_multiple,
     expect_shape,
     primitives,
 )
+from expanders.ops.linalg.products import product, project
+from expanders.primitives.products import taps
+
+PadMode = Annotated[str, choice({"pad": 0, "same": 1, "valid": 2})]
+
+_TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 
 
 def _expect_four(**counts: int) -> None:
@@ -20,13 +31,42 @@ def _expect_four(**counts: int) -> None:
             raise InvalidRequest(f"{name} must have 4 dimensions, got {count}", name)
 
 
-def _pointwise(x: Tensor, weight: Tensor) -> Tensor:
-    filters, _, _, channels = weight.shape
-    pixels = x.reshape((UNKNOWN if UNKNOWN in x.shape[:3] else x.count((0, 1, 2)), channels))
-    product = primitives.MatMul(
-        pixels, weight.reshape((filters, channels)), transpose_b=True, dst_type=x.dtype
-    )
-    return product.reshape((*x.shape[:3], filters))
+def _expect_spatial(**steps: Shape) -> None:
+    for name, values in steps.items():
+        if values[:2] != (1, 1):
+            raise Declined(f"the first two numbers of {name} must be 1, got {list(values)}", name)
+
+
+def _expect_groups(x: Tensor, weight: Tensor, groups: int, channel_axis: int) -> None:
+    expect_multiple(x, channel_axis, groups, f"the channels of x must be a multiple of groups ({groups})")
+    expect_multiple(weight, 0, groups, f"the filters of weight must be a multiple of groups ({groups})")
+    shape = list(weight.shape)
+    shape[channel_axis] = x.shape[channel_axis] // groups
+    expect_shape(tuple(shape), weight=weight)
+
+
+def _result_image(x: Tensor, weight: Tensor, stride: Shape, dilation: Shape) -> Shape:
+    spans = [(size - 1) * gap + 1 for size, gap in zip(weight.shape[1:3], dilation[2:])]
+    if any(map(sizes.surely_less, x.shape[1:3], spans)):
+        raise InvalidRequest(
+            f"weight must fit the padded input {list(x.shape[1:3])}, got a window of {spans}", "weight"
+        )
+    return tuple((size - span) // step + 1 for size, span, step in zip(x.shape[1:3], spans, stride[2:]))
+
+
+def _in_groups(
+    x: Tensor, weight: Tensor, groups: int, image: Shape, stride: Shape, dilation: Shape
+) -> Tensor:
+    """Tap by tap, with the groups as the batch of each product, so that the graph does not grow with them."""
+    batch, (filters, *kernel, channels) = x.shape[0], weight.shape
+    x = x.reshape((*x.shape[:3], groups, channels)).transpose((3, 0, 1, 2, 4))
+    weight = weight.reshape((groups, filters // groups, *kernel, channels))
+    patch_shape = (groups, batch * prod(image), channels)
+    terms = [
+        product(x[:, :, down, across].reshape(patch_shape), weight[:, :, i, j], transpose_b=True)
+        for i, j, down, across in taps(kernel, image, stride[2:], dilation[2:])
+    ]
+    return sum(terms[1:], terms[0]).transpose((1, 0, 2)).reshape((batch, *image, filters))
 
 
 @expander("Conv2D")
@@ -37,38 +77,36 @@ def expand_conv2d(
     pad_list: Sizes = (0, 0, 0, 0),
     stride: Steps = (1, 1, 1, 1),
     dilation: Steps = (1, 1, 1, 1),
-    group: int = 1,
-    groups: int = 1,
-    pad_mode: str = "pad",
+    groups: Positive = 1,
+    group: Positive = 1,
+    pad_mode: PadMode = "pad",
     channels_last: ChannelsLast = False,
 ) -> Tensor:
-    """NHWC by OHWI, in one group and without dilation. pad_list is top, bottom, left, right.
+    """NCHW by OIHW, or NHWC by OHWI. pad_list is top, bottom, left, right, whatever pad_mode says.
 
-    A 1x1 kernel at stride 1 becomes MatMul. Any other becomes Conv2D, and must be float16.
+    stride and dilation end with height and width, and group is another name for groups.
     """
-    _expect_four(x=x.rank, weight=weight.rank, pad_list=len(pad_list), stride=len(stride))
-    for unsupported, what, subject in (
-        (not channels_last, "a format other than NHWC", (x, "format")),
-        (group != 1 or groups != 1, "more than one group", "group" if group != 1 else "groups"),
-        (set(dilation) - {1}, f"dilation {list(dilation)}", "dilation"),
-        (stride[:2] != (1, 1), f"stride {list(stride)}, whose first two must be 1,", "stride"),
-        (UNKNOWN in weight.shape, "a weight of unknown (-1) size", (weight, "shape")),
-    ):
-        if unsupported:
-            raise Declined(f"a convolution with {what} is not expanded", subject)
-    expect_shape((*weight.shape[:3], x.shape[3]), weight=weight)
-    top, bottom, left, right = pad_list
-    padding = {"head": (0, top, left, 0), "tail": (0, bottom, right, 0)}
-    if weight.shape[1:3] == (1, 1) and stride == (1, 1, 1, 1):
-        return _pointwise(primitives.PadAkg(x, **padding), weight)
-    for tensor in (x, weight):
-        if "float16" not in (tensor.dtype, tensor.source.dtype):
-            raise Declined(f"AKG convolves only float16, got {tensor.source.dtype}", (tensor, "data_type"))
-    padded = primitives.PadAkg(x.astype("float16"), **padding)
-    y = primitives.Conv2D(padded, weight.astype("float16"), stride=stride, dst_type=x.dtype)
-    same = tuple(
-        size if size == UNKNOWN else math.ceil(size / step) for size, step in zip(x.shape[1:3], stride[2:])
+    dilation = dilation if set(dilation) - {1} else (1, 1, 1, 1)
+    _expect_four(
+        x=x.rank, weight=weight.rank, pad_list=len(pad_list), stride=len(stride), dilation=len(dilation)
     )
-    if pad_mode.lower() == "same" and y.shape[1:3] != same:
+    _expect_spatial(stride=stride, dilation=dilation)
+    if len({group, groups} - {1}) > 1:
+        raise InvalidRequest(f"group and groups must agree, got {group} and {groups}", "group")
+    groups = max(group, groups)
+    _expect_groups(x, weight, groups, 3 if channels_last else 1)
+    if not channels_last:
+        x, weight = x.transpose(_TO_CHANNELS_LAST), weight.transpose(_TO_CHANNELS_LAST)
+    top, bottom, left, right = pad_list
+    padded = x.pad((0, top, left, 0), (0, bottom, right, 0))
+    image = _result_image(padded, weight, stride, dilation)
+    same = [(size + step - 1) // step for size, step in zip(x.shape[1:3], stride[2:])]
+    if pad_mode == "same" and not all(map(sizes.agree, image, same)):
         raise Declined(f"pad_mode same needs its padding in pad_list, got {list(pad_list)}", "pad_list")
-    return y
+    if groups > 1:
+        y = _in_groups(padded, weight, groups, image, stride, dilation)
+    elif weight.shape[1:3] == (1, 1) and stride == (1, 1, 1, 1):
+        y = project(padded, weight.reshape((weight.shape[0], weight.shape[3])))
+    else:
+        y = primitives.Conv2D(padded, weight, stride=stride, dilation=dilation, dst_type=x.dtype)
+    return y if channels_last else y.transpose(_TO_CHANNELS_FIRST)

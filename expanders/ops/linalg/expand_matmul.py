@@ -1,8 +1,17 @@
-from expanders.ops import Numeric, Tensor, expander
-from expanders.ops.linalg.outer import outer_product
+from typing import Optional
+
+from expanders.ops import DType, Numeric, Tensor, expander
+from expanders.ops.linalg.products import product
 
 
-@expander("MatMul", returns="c")
-def expand_matmul(a: Numeric, b: Numeric, *, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
-    """An inner dimension of 1 becomes a broadcast Mul; any other is declined."""
-    return outer_product(a, b, transpose_a, transpose_b)
+@expander("MatMul", returns="c: dst_type")
+def expand_matmul(
+    a: Numeric,
+    b: Numeric,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    dst_type: Optional[DType] = None,
+) -> Tensor:
+    """The product of the last two axes, of type dst_type if given; leading axes broadcast."""
+    return product(a, b, transpose_a, transpose_b, dst_type)

@@ -1,4 +1,4 @@
-"""Reductions, matrix products and convolution."""
+"""Reductions."""
 
 from typing import Any
 
@@ -63,20 +63,3 @@ def argmax_with_value(x: Array, axis: int = 0, keep_dims: bool = False) -> Array
 @definition("ArgMinWithValue")
 def argmin_with_value(x: Array, axis: int = 0, keep_dims: bool = False) -> Array:
     return _with_value(np.argmin, x, axis, keep_dims)
-
-
-@definition("MatMul", "BatchMatMul")
-def matmul(a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False) -> Array:
-    return np.einsum(f"...{'ki' if transpose_a else 'ik'},...{'jk' if transpose_b else 'kj'}->...ij", a, b)
-
-
-@definition("Conv2D")
-def conv2d(x: Array, weight: Array, pad_list: Any = (0, 0, 0, 0), stride: Any = (1, 1, 1, 1)) -> Array:
-    x = np.pad(x, [(0, 0), pad_list[:2], pad_list[2:], (0, 0)])
-    _, height, width, _ = weight.shape
-    rows, columns = range(0, x.shape[1] - height + 1, stride[2]), range(0, x.shape[2] - width + 1, stride[3])
-    y = [
-        [np.tensordot(x[:, i : i + height, j : j + width], weight, ((1, 2, 3), (1, 2, 3))) for j in columns]
-        for i in rows
-    ]
-    return np.moveaxis(np.array(y), 2, 0)

@@ -1,0 +1,24 @@
+from typing import Annotated
+
+from expanders.expansion.annotations import AttrAnnotation
+from expanders.ir import conversions
+from expanders.ops import Tensor, expander, expect_broadcastable, expect_multiple
+from expanders.ops.attention.rotation import rotate
+
+Mode = Annotated[
+    int,
+    AttrAnnotation(
+        "0 (halves) or 1 (interleaved)", {"enum": [0, 1]}, lambda v: (0, 1).index(conversions.integer(v))
+    ),
+]
+
+
+@expander("RotaryPositionEmbedding")
+def expand_rotarypositionembedding(x: Tensor, cos: Tensor, sin: Tensor, *, mode: Mode = 0) -> Tensor:
+    """x cos + t sin, broadcast to x.
+
+    On the last axis, t is (-second half, first half) in mode 0, and (-x1, x0, -x3, x2...) in mode 1.
+    """
+    expect_multiple(x, -1, 2, "the last size of x must be even")
+    expect_broadcastable(x.shape, cos=cos, sin=sin)
+    return rotate(x, cos, sin, interleaved=mode == 1)

@@ -1,0 +1,41 @@
+from typing import Annotated, Optional
+
+from expanders.expansion.annotations import InputAnnotation
+from expanders.ir import dtypes
+from expanders.ops import Tensor, expander, expect_axes, expect_broadcastable, expect_multiple, expect_shape
+from expanders.ops.attention.heads import attend, attention_scores, causal_mask, masked
+
+Mask = Annotated[Tensor, InputAnnotation("float or bool", dtypes.FLOATS | dtypes.BOOLS)]
+
+
+def _expect_heads(q: Tensor, k: Tensor, v: Tensor) -> None:
+    expect_axes("batch, heads, length, size", q=q, k=k, v=v)
+    batch, _, _, size = q.shape
+    expect_shape((1 if k.shape[0] == 1 else batch, *k.shape[1:3], size), k=k)
+    expect_shape((*k.shape[:3], v.shape[3]), v=v)
+    expect_multiple(q, 1, k.shape[1], f"the heads of q must be a multiple of the {k.shape[1]} of k and v")
+
+
+@expander("ScaledDotProductAttention")
+def expand_scaleddotproductattention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Optional[Mask] = None,
+    *,
+    is_causal: bool = False,
+    scale: Optional[float] = None,
+) -> Tensor:
+    """Softmax(scale q k^T + mask) v on [batch, heads, length, size]; scale is 1/sqrt(size) if null.
+
+    A bool mask keeps where true, and is_causal lets query i see keys 0 to i. A query with no key gives 0.
+    k and v may have fewer heads, each serving consecutive heads of q.
+    """
+    _expect_heads(q, k, v)
+    scores = attention_scores(q, k, scale)
+    if mask is not None:
+        expect_broadcastable(scores.shape, mask=mask)
+        scores = masked(scores, mask)
+    if is_causal:
+        scores = masked(scores, causal_mask(q.shape[2], k.shape[2]))
+    return attend(scores, v)

@@ -1,0 +1,49 @@
+"""The steps of attention, on tensors of [batch, heads, length, size]."""
+
+import math
+from typing import Optional, Union
+
+from expanders.ops import Tensor, full, iota, matmul, minimum, rsqrt, tanh, where, with_derivative
+from expanders.ops.exponentials import is_all_masked, shifted_exponentials
+from expanders.ops.stable import largest
+
+
+def grouped_product(a: Tensor, b: Tensor, transpose_b: bool = False) -> Tensor:
+    """a @ b, where each head of b serves consecutive heads of a. They share its rows, so it is not copied."""
+    batch, heads, length, size = a.shape
+    groups = b.shape[1]
+    if groups in (1, heads):
+        return matmul(a, b, transpose_b=transpose_b)
+    product = matmul(a.reshape((batch, groups, heads // groups * length, size)), b, transpose_b=transpose_b)
+    return product.reshape((batch, heads, length, product.shape[-1]))
+
+
+def attention_scores(q: Tensor, k: Tensor, scale: Optional[float] = None) -> Tensor:
+    """scale q k^T, as [batch, heads, queries, keys]. The scale is 1/sqrt(size) unless given."""
+    # The product is scaled, not q, so that half-precision operands stay as they are.
+    scores = grouped_product(q, k, transpose_b=True)
+    return scores * (rsqrt(full((), q.shape[-1], scores.dtype)) if scale is None else scale)
+
+
+def softcapped(scores: Tensor, cap: float) -> Tensor:
+    return cap * tanh(scores / cap)
+
+
+def causal_mask(queries: int, keys: int, offset: Union[Tensor, int] = 0) -> Tensor:
+    """[queries, keys], true where query i may see the key: from 0 to i + offset."""
+    return iota(keys) <= iota(queries).reshape((queries, 1)) + offset
+
+
+def masked(scores: Tensor, mask: Tensor) -> Tensor:
+    """A bool mask keeps the scores where it is true, and any other is added to them."""
+    return where(mask, scores, -math.inf) if mask.dtype == "bool" else scores + mask
+
+
+def attend(scores: Tensor, v: Tensor) -> Tensor:
+    """Softmax(scores) v, and 0 for a query whose scores are all -inf."""
+    # As in Softmax, the scores that are +inf share all the weight.
+    finite = with_derivative(scores, minimum(largest(scores), scores), lambda x, y, dy: dy)
+    # Dividing last is less work, and keeps the weights of a long row from underflowing in half precision.
+    weights = shifted_exponentials(finite, -1)[0].rounded_like(v)
+    total = weights.sum(-1)
+    return grouped_product(weights, v) / where(is_all_masked(total), 1, total)
