@@ -2,23 +2,40 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Callable
+
 from expanders.checks import diff
-from expanders.checks.comparison import Change, functional_difference, interface_differences, json_difference
+from expanders.checks.comparison import Change, interface_differences, json_difference
+from expanders.checks.verdict import Verdict
 from expanders.checks.verify import verify
 from expanders.expansion import names
 from expanders.expansion.dispatch import Expansion
+from expanders.expansion.options import Options
 from expanders.support.errors import ExpanderError
+from expanders.vm.equivalence import first_difference
 from expanders.vm.reference import NoDefinition
 from expanders.wire.document import Json
-from expanders.wire.graph import CompositeGraph
 from expanders.wire.loading import load
 
+_ONLY_STEPS = "only the steps changed"
 
-def classify(expected: Json, expansion: Expansion, expected_name: str, max_memory: int) -> Change:
+
+def classify(
+    expected: Json, expected_name: str, expansion: Expansion, source: Json, options: Options, max_memory: int
+) -> Change:
+    """`source` and `options` are what the expansion was made from."""
     actual = expansion.graph.dump()
     old, new = load(expected), load(actual)
+
+    verified = partial(verify, "", expansion, max_memory=max_memory, source=source, options=options)
     try:
-        change = _by_running(expected, old, new, expansion, max_memory)
+        if mismatch := next(interface_differences(old, new), None):
+            change = _with_verdict(f"the interface changed: {mismatch}", verified)
+        elif difference := first_difference(old, new, expansion.call, 0, max_memory):
+            change = _with_verdict(f"the values changed: {difference}", verified, expected)
+        else:
+            change = _with_verdict("", verified)
     except ExpanderError as error:
         change = Change(f"the graph changed, and its values could not be checked: {error}")
     names.of_call(expansion.call, old).apply(old)
@@ -27,27 +44,17 @@ def classify(expected: Json, expansion: Expansion, expected_name: str, max_memor
     return change._replace(details=[*change.details, *steps])
 
 
-def _by_running(
-    expected: Json, old: CompositeGraph, new: CompositeGraph, expansion: Expansion, max_memory: int
-) -> Change:
-    """The two are compared on ordinary inputs. At the extremes the old one may be the worse, so there the
+def _with_verdict(difference: str, verified: Callable[..., Verdict], expected: Json | None = None) -> Change:
+    """The graphs were compared on ordinary inputs. At the extremes the old one may be the worse, so there the
     new one answers to the op's definition alone."""
-    if mismatch := next(interface_differences(old, new), None):
-        what = f"the interface changed: {mismatch}"
-    elif difference := functional_difference(old, new, expansion.call, 0, max_memory):
-        what = f"the values changed: {difference}"
-    else:
-        what = ""
     try:
-        verdict = verify("", expansion, max_memory=max_memory)
+        verdict = verified()
     except NoDefinition as error:
-        return Change(f"{what or 'only the steps changed'} (not verified: {error})", equivalent=not what)
+        return Change(f"{difference or _ONLY_STEPS} (not verified: {error})", equivalent=not difference)
     if verdict.status:
-        what = what or "the values changed beyond ordinary inputs, or a reply rule is broken"
-        return Change(f"{what}; the new graph FAILS verify", verdict.details, wrong=True)
-    if not what:
-        return Change("only the steps changed", equivalent=True)
-    corrects = not mismatch and verify("", expansion, expected, max_memory=max_memory).status
-    return Change(
-        f"{what}; the new graph passes verify{', and the expected one fails it' if corrects else ''}"
-    )
+        difference = difference or "the values are the same on ordinary inputs"
+        return Change(f"{difference}; the new graph FAILS verify", verdict.details, wrong=True)
+    if not difference:
+        return Change(_ONLY_STEPS, equivalent=True)
+    correction = ", and the expected one fails it" if expected and verified(expected).status else ""
+    return Change(f"{difference}; the new graph passes verify{correction}")

@@ -69,21 +69,16 @@ def check(fixture: Fixture, mode: Mode) -> Verdict:
     try:
         if os.path.exists(fixture.expected) and not os.path.isfile(fixture.expected):
             raise ExpanderError(f"{fixture.expected} is not a regular file")
-        outcome = _expand(fixture.request, mode.options)
-        if isinstance(outcome, ExpanderError):
-            return _check_refusal(fixture, outcome, mode)
-        return _check_graph(fixture, outcome, mode)
+        try:
+            source = parse_request_or_graph(files.read(fixture.request, MAX_GRAPH_BYTES))
+            expansion = expansion_of(source, mode.options, fixture.request)
+        except files.FileError:
+            raise
+        except ExpanderError as refusal:
+            return _check_refusal(fixture, refusal, mode)
+        return _check_graph(fixture, source, expansion, mode)
     except Exception as error:
         return Verdict(fixture.request, 1, explain(error))
-
-
-def _expand(path: str, options: Options) -> Expansion | ExpanderError:
-    try:
-        return expansion_of(parse_request_or_graph(files.read(path, MAX_GRAPH_BYTES)), options, path)
-    except files.FileError:
-        raise
-    except ExpanderError as refusal:
-        return refusal
 
 
 def _check_refusal(fixture: Fixture, refusal: ExpanderError, mode: Mode) -> Verdict:
@@ -101,10 +96,10 @@ def _check_refusal(fixture: Fixture, refusal: ExpanderError, mode: Mode) -> Verd
     return Verdict(name, 0, f"updated, pinning a refusal: {refusal}")
 
 
-def _check_graph(fixture: Fixture, expansion: Expansion, mode: Mode) -> Verdict:
+def _check_graph(fixture: Fixture, source: Json, expansion: Expansion, mode: Mode) -> Verdict:
     name, actual = fixture.request, expansion.graph.dump()
     existed = os.path.exists(fixture.expected)
-    change = _change(fixture.expected, actual, expansion, mode.max_memory)
+    change = _change(fixture.expected, actual, source, expansion, mode)
     if change is None:
         return Verdict(name, 0)
     if change.equivalent and mode.refresh:
@@ -118,7 +113,7 @@ def _check_graph(fixture: Fixture, expansion: Expansion, mode: Mode) -> Verdict:
     return Verdict(name, 1, change.summary, change.details)
 
 
-def _change(path: str, actual: Json, expansion: Expansion, max_memory: int) -> Change | None:
+def _change(path: str, actual: Json, source: Json, expansion: Expansion, mode: Mode) -> Change | None:
     if not os.path.exists(path):
         return Change(f"{path} is missing; --update writes it")
     try:
@@ -130,7 +125,7 @@ def _change(path: str, actual: Json, expansion: Expansion, max_memory: int) -> C
         # This brings NumPy, which a run without a mismatch does not wait for.
         from expanders.checks.changes import classify
 
-        return classify(expected, expansion, path, max_memory)
+        return classify(expected, path, expansion, source, mode.options, mode.max_memory)
     except files.FileError:
         raise
     except ExpanderError as error:
