@@ -5,7 +5,8 @@ The order of the steps is what keeps the error within 4 ULP: run `make accuracy`
 """
 
 import math
-from typing import Annotated, Union
+from functools import reduce
+from typing import Annotated, Optional, Union
 
 from expanders.ops import Tensor, choice, erfc, exp, maximum, minimum, where, with_derivative
 from expanders.ops.stable import clamp
@@ -16,6 +17,9 @@ Approximation = Annotated[str, choice({"none": 0, "tanh": 1})]
 LINEAR = 2 * math.sqrt(2 / math.pi)
 CUBIC = 0.044715 * LINEAR
 FAST_GELU_SCALE = 1.702
+# The normal density at 0, and the exact GeLU's slope as 1/2 + x P(x^2), from P's highest term down.
+PEAK = 1 / math.sqrt(2 * math.pi)
+SERIES = [PEAK * (2 * n + 2) / ((2 * n + 1) * (-2) ** n * math.factorial(n)) for n in reversed(range(7))]
 # Past these a gate is exactly 0 or 1, even in float64.
 GELU_SATURATED, SIGMOID_SATURATED = 40, 1000
 
@@ -36,7 +40,7 @@ def gelu(x: Tensor, approximate: str) -> Tensor:
     """x times the normal distribution function of x, or its approximation by tanh."""
     bounded = maximum(-GELU_SATURATED, x)
     if approximate == "none":
-        y = bounded * _normal_cdf(x)
+        y = bounded * (0.5 * erfc(-math.sqrt(0.5) * x))
     else:
         y = bounded / (1 + exp(x * (-LINEAR - CUBIC * (x * x))))
     return with_derivative(x, y, lambda x, y, dy: dy * gelu_slope(x, approximate))
@@ -47,13 +51,18 @@ def gelu_slope(x: Tensor, approximate: str) -> Tensor:
 
 
 def _exact_gelu_slope(x: Tensor) -> Tensor:
+    """The normal distribution function, plus x times the density."""
     t = clamp(x, -GELU_SATURATED, GELU_SATURATED)
-    density = exp(-0.5 * (t * t)) * (1 / math.sqrt(2 * math.pi))
-    return with_derivative(x, _normal_cdf(t) + t * density, lambda x, y, dy: dy * (density * (2 - t * t)))
-
-
-def _normal_cdf(x: Tensor) -> Tensor:
-    return 0.5 * erfc(-math.sqrt(0.5) * x)
+    u = -math.sqrt(0.5) * t
+    bell = exp(-(u * u))
+    # erfc(u) - 2/sqrt(pi) u bell, with the largest term split off unrounded.
+    slope = 0.5 * (erfc(u) - ((2 / math.sqrt(math.pi) - 1) * u + (u - 1)) * bell - bell)
+    if x.dtype != "float64":
+        # Between -3/4 and 0 the difference magnifies erfc's error, so a Taylor series stands in.
+        square = t * t
+        series = reduce(lambda total, term: total * square + term, SERIES[2:], SERIES[0] * square + SERIES[1])
+        slope = where(square < 0.75**2, 0.5 + t * series, slope)
+    return with_derivative(x, slope, lambda x, y, dy: dy * (exp(-0.5 * (t * t)) * PEAK * (2 - t * t)))
 
 
 def _tanh_gelu_slope(x: Tensor) -> Tensor:
@@ -74,13 +83,14 @@ def _logit(t: Tensor, rest: Union[Tensor, float]) -> Tensor:
     return 2 * t + rest * t
 
 
-def _slope(x: Tensor, z: Tensor, excess: Union[Tensor, float] = 0) -> Tensor:
+def _slope(x: Tensor, z: Tensor, excess: Optional[Tensor] = None) -> Tensor:
     """The derivative of x sigmoid(z) for an odd z(x), given z and x z' - z at |x|.
 
     At -|x| it is s (1 - x z' (1 - s)) with s = 1 / (1 + e^z), and at |x| it is 1 less that.
     """
     d = 1 + exp(z)
-    left = (1 - z + ((z + excess) / d - excess)) / d
+    small = z / d if excess is None else z / d + (excess / d - excess)
+    left = (1 - z + small) / d
     return where(x < 0, left, 1 - left)
 
 
