@@ -8,10 +8,11 @@ _VANISHED = -750
 
 
 def _slope(x: Tensor) -> Tensor:
+    """As one fraction in e^x, since the two terms of the product rule cancel for x < 0."""
     x = clamp(x, _VANISHED, _SATURATED)
     e = exp(x)
-    n = e * (e + 2)
-    return (n + 4 * x * e * (e + 1) / (n + 2)) / (n + 2)
+    numerator = e * (x + 1 + e * (x + 1.5 + e * (1 + 0.25 * e)))
+    return numerator / (1 + (numerator + e * (1 - x + e * (0.5 - x))))
 
 
 @expander("MishExt")
