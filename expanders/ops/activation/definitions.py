@@ -9,6 +9,7 @@ from expanders.ir.arrays import over
 from expanders.ops.arithmetic.definitions import erfc
 from expanders.ops.defining import (
     Array,
+    beside_channels,
     definition,
     log_probabilities,
     logistic,
@@ -151,3 +152,61 @@ def softmax_backward(dy: Array, y: Array, dim: Any = -1) -> Array:
 @definition("SoftmaxGradExt", domain=lambda dy, y, scale, axis: (dy, softmax(y, axis), scale))
 def softmax_grad_ext(dy: Array, y: Array, scale: Array, axis: Any = -1) -> Array:
     return scale * softmax_backward(dy, y, axis)
+
+
+@definition("GeluExt")
+def gelu_ext(x: Array, approximate: str = "none") -> Array:
+    return gelu(x, approximate)
+
+
+@definition("GeluGradExt")
+def gelu_grad_ext(dy: Array, x: Array, approximate: str = "none") -> Array:
+    return gelu_grad(dy, x, x, approximate)
+
+
+@definition("Swiglu")
+def swiglu(x: Array, dim: int = -1) -> Array:
+    a, b = np.split(x, 2, dim)
+    return silu(a) * b
+
+
+@definition("GLU")
+def glu(x: Array, axis: int = -1) -> Array:
+    a, b = np.split(x, 2, axis)
+    return a * logistic(b)
+
+
+@definition("MishExt")
+def mish(x: Array) -> Array:
+    return times(np.tanh(np.logaddexp(0, x)), x)
+
+
+@definition("SeLUExt")
+def selu(x: Array) -> Array:
+    return 1.0507009873554805 * elu(x, 1.6732632423543772)
+
+
+@definition("CeLU")
+def celu(x: Array, alpha: float = 1.0) -> Array:
+    return np.where(x > 0, x, alpha * np.expm1(x / alpha))
+
+
+@definition("PReLU")
+def prelu(x: Array, weight: Array, channels_last: bool = False) -> Array:
+    slope = weight.item() if weight.size == 1 else np.expand_dims(weight, beside_channels(x, channels_last))
+    return np.where(x > 0, x, times(slope, x))
+
+
+@definition("ReLU6")
+def relu6(x: Array) -> Array:
+    return np.clip(x, 0, 6)
+
+
+@definition("LogSigmoid")
+def log_sigmoid(x: Array) -> Array:
+    return -np.logaddexp(0, -x)
+
+
+@definition("SoftShrink")
+def soft_shrink(x: Array, lambd: float = 0.5) -> Array:
+    return np.sign(x) * np.maximum(np.abs(x) - lambd, 0)

@@ -187,3 +187,18 @@ def asinh(x: Array) -> Array:
 @definition("AcoshExt", x=lambda x: 1 + _past_squaring(np.abs(x)))
 def acosh(x: Array) -> Array:
     return np.arccosh(x)
+
+
+@definition("Log1p", x=lambda x: np.where(x > -1, x, 0.99 / x))
+def log1p(x: Array) -> Array:
+    return np.log1p(x)
+
+
+@definition("Expm1")
+def expm1(x: Array) -> Array:
+    return np.expm1(x)
+
+
+@definition("Atanh", x=lambda x: np.where(np.abs(x) < 1, x, 0.99 / x))
+def atanh(x: Array) -> Array:
+    return np.arctanh(x)

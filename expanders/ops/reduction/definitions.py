@@ -63,3 +63,17 @@ def argmax_with_value(x: Array, axis: int = 0, keep_dims: bool = False) -> Array
 @definition("ArgMinWithValue")
 def argmin_with_value(x: Array, axis: int = 0, keep_dims: bool = False) -> Array:
     return _with_value(np.argmin, x, axis, keep_dims)
+
+
+@definition("LogSumExp", absolute_near_zero=True)
+def log_sum_exp(x: Array, dim: Any = None, keepdim: bool = False) -> Array:
+    total = np.logaddexp.reduce(np.atleast_1d(x), over(dim), keepdims=True)
+    return total if keepdim else np.squeeze(total, over(dim))
+
+
+@definition("Var")
+def variance(x: Array, dim: Any = None, correction: float = 1, keepdim: bool = False) -> Array:
+    x = np.atleast_1d(x)
+    shifted = x - x.min(over(dim), keepdims=True)
+    squares = np.square(shifted - shifted.mean(over(dim), keepdims=True)).sum(over(dim), keepdims=keepdim)
+    return squares / np.maximum(x.size // squares.size - correction, 0)
