@@ -43,6 +43,7 @@ VALUES = [
     ("LogSumExp f32[3,2] dim=1", [[nan, inf, -inf, nan, 3e38, -3e38]], [nan, nan, 3e38]),
     ("Var f32[768]", [[100.2] * 768], [0]),
     ("Var f32[1]", [3], [nan]),
+    ("Var f32[] correction=0", [3], [0]),
     ("Var f32[2] correction=3", [[1, 2]], [inf]),
     (
         "GroupNorm f32[1,2,384] f32[2] f32[2] num_groups=1 eps=1e-12",
@@ -92,6 +93,7 @@ GRADIENTS = [
     ("SmoothL1Loss f32[4] f32[4]", [[0, 1, -1, inf], [0] * 4, [1] * 4], [[0, 1, -1, 1], [0, -1, 1, -1]]),
     ("SmoothL1Loss f32[1] f32[1] beta=0", [1, 1, 1], [[0], [0]]),
     ("KLDiv f32[2] f32[2] reduction=sum", [[-inf, -1], [0, 1], 1], [[0, -1], [0, 2]]),
+    ("KLDiv f32[2] f32[2] reduction=sum log_target=true", [[-1, -1], [-inf, 0], 1], [[0, -1], [0, 2]]),
     ("L2Normalize f32[2]", [[0, 0], [1, 2]], [[100, 200]]),
     ("LogSumExp f32[3,2] dim=1", [[1, 1, -inf, 1, -inf, -inf], [1] * 3], [[0.5, 0.5, 0, 1, 0, 0]]),
     ("MaxPool2D f32[1,1,2,3] kernel_size=2,3", [[0, 0, 1, 1, 1, 1], 1], [[0, 0, 1, 0, 0, 0]]),

@@ -101,12 +101,13 @@ def expand_conv2d(
     padded = x.pad((0, top, left, 0), (0, bottom, right, 0))
     image = _result_image(padded, weight, stride, dilation)
     same = [(size + step - 1) // step for size, step in zip(x.shape[1:3], stride[2:])]
-    if pad_mode == "same" and not all(map(sizes.agree, image, same)):
+    is_pointwise = weight.shape[1:3] == (1, 1) and stride == (1, 1, 1, 1)
+    if pad_mode == "same" and not is_pointwise and not all(map(sizes.agree, image, same)):
         raise Declined(f"pad_mode same needs its padding in pad_list, got {list(pad_list)}", "pad_list")
     if groups > 1:
         y = _in_groups(padded, weight, groups, image, stride, dilation)
-    elif weight.shape[1:3] == (1, 1) and stride == (1, 1, 1, 1):
-        y = project(padded, weight.reshape((weight.shape[0], weight.shape[3])))
+    elif is_pointwise:
+        y = project(padded, weight)
     else:
         y = primitives.Conv2D(padded, weight, stride=stride, dilation=dilation, dst_type=x.dtype)
     return y if channels_last else y.transpose(_TO_CHANNELS_FIRST)

@@ -33,9 +33,14 @@ def product(
 
 
 def project(x: Tensor, weight: Tensor) -> Tensor:
-    """x weight^T over the last axis. As one tall matrix, x gives weight its gradient in one product too."""
+    """x weight^T over the last axis, for a weight of [outputs, 1..., inputs].
+
+    As one tall matrix, x gives weight its gradient in one product too.
+    """
     *batch, size = x.shape
-    if sum(not sizes.is_known(each) for each in batch) > 1:
-        # No Reshape in a reply could take the rows apart again.
-        return matmul(x, weight, transpose_b=True)
-    return matmul(x.reshape((prod(batch), size)), weight, transpose_b=True).reshape((*batch, weight.shape[0]))
+    outputs = weight.shape[0]
+    # No Reshape in a reply could take rows apart into two unknown sizes.
+    is_flattened = sum(not sizes.is_known(each) for each in batch) <= 1
+    rows = x.reshape((prod(batch), size)) if is_flattened else x
+    y = matmul(rows, weight.reshape((outputs, weight.shape[-1])), transpose_b=True)
+    return y.reshape((*batch, outputs))

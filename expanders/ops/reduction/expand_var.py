@@ -1,3 +1,4 @@
+from expanders.ir import shapes
 from expanders.ops import Axes, Tensor, expander, full, maximum
 from expanders.ops.moments import moments
 
@@ -5,6 +6,7 @@ from expanders.ops.moments import moments
 @expander("Var")
 def expand_var(x: Tensor, *, dim: Axes = None, correction: float = 1, keepdim: bool = False) -> Tensor:
     """sum((x - mean)^2) over dim, divided by the count less correction, or by 0 if that is negative."""
+    x = x.reshape(shapes.stored(x.shape))
     _, centred, _ = moments(x, x.axes(dim))
     freedom = maximum(0, full((), x.count(dim), x.dtype) - correction)
     return (centred * centred).sum(dim, keepdim) / freedom
