@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Collection, Sequence
-from math import inf
+from math import frexp, inf, isfinite, ldexp
 from typing import Any
 
 from expanders import primitives as p
@@ -24,6 +24,8 @@ from expanders.support.errors import Declined, ExpanderError, InvalidDefinition,
 # Rules can go on making nodes of new shapes for ever. No real route is half this deep.
 _DEEPEST = 12
 _MOST_SUGGESTED = 6
+# Of a normal number, as frexp counts.
+_LOWEST_EXPONENT = {"float16": -13, "bfloat16": -125, "float32": -125}
 
 
 def lower(graph: Graph, target: Legality) -> Graph:
@@ -87,7 +89,8 @@ class _Router:
         types = [
             (each.shape, each.dtype, each.format, each.value, each.is_constant) for each in node.operands
         ]
-        key = (node.primitive.key, *types, *node.attrs.items())
+        # A target may have rules of its own for some nodes of a primitive that it lacks.
+        key = (node.primitive.key, objection.is_missing, *types, *node.attrs.items())
         task = self._tasks.get(key)
         if task is None:
             task = self._tasks[key] = _Task(node, objection, depth)
@@ -163,7 +166,7 @@ def _trace(rule: Lowering, task: _Task) -> Graph | None:
         try:
             # A rule may choose its steps by a constant's value.
             operands = [
-                new if old.value is None else full(old.shape, old.value, old.dtype)
+                new if old.value is None else full(old.shape, _value_for(rule, old), old.dtype)
                 for old, new in zip(node.operands, inputs)
             ]
             if not rule.exact:
@@ -180,6 +183,15 @@ def _trace(rule: Lowering, task: _Task) -> Graph | None:
                 task.failure = task.failure or error
             return None
     return built(builder, inputs, [result])
+
+
+def _value_for(rule: Lowering, constant: Tensor) -> Any:
+    """A rule that computes with a constant must see it as a kernel would: rounded to its dtype."""
+    value, dtype = constant.value, constant.dtype
+    if rule.exact or dtype not in _LOWEST_EXPONENT or type(value) is not float or not isfinite(value):
+        return value
+    last_place = max(frexp(value)[1], _LOWEST_EXPONENT[dtype]) - dtypes.SIGNIFICAND_BITS[dtype]
+    return ldexp(round(ldexp(value, -last_place)), last_place)
 
 
 def _as_result(result: Any, node: Tensor) -> Tensor:

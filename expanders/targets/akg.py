@@ -67,6 +67,19 @@ def _states_operand_formats(node: Node) -> Objection | None:
     )
 
 
+def _log_is_slow(node: Node) -> Objection | None:
+    """The ln(1 + e^-|x|) of Softplus and the logistic losses runs nearly twice as fast as a series."""
+    for primitive in (p.Log1p, p.Exp, p.Neg):
+        if node.primitive is not primitive:
+            return None
+        (node,) = node.operands
+    if node.primitive is not p.Abs or node.dtype != "float32":
+        return None
+    from expanders.primitives import polynomials
+
+    return respelt(polynomials.log1p)
+
+
 _PRODUCT_CONSTRAINTS = {"cuda": _multiplies_float16, "aicore": _states_operand_formats}
 
 
@@ -89,6 +102,9 @@ class Akg(Target):
 
     def has(self, primitive: Primitive) -> bool:
         return super().has(primitive) if primitive.is_builtin else primitive.name not in self._lacking
+
+    def objection(self, node: Node) -> Objection | None:
+        return _log_is_slow(node) or super().objection(node)
 
     def without(self, names: Iterable[str]) -> Target:
         return Akg(self._lacking.union(names), self._process)

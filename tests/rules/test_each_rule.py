@@ -13,7 +13,9 @@ from expanders.ir.builder import Builder
 from expanders.ir.tensor import BUILT_IN, Tensor
 from expanders.primitives import polynomials
 from expanders.support.errors import Declined
+from expanders.targets.akg import AKG
 
+from ..support import graph_of, names
 from .sweeping import DIVISIONS, EVERYTHING, SMALL, assert_right, operands, results, special_values
 
 DTYPES = ("float32", "float64", "int8", "uint8", "int32", "int64", "uint64", "bool", "complex64")
@@ -137,6 +139,27 @@ def test_a_negative_power_of_an_integer_is_truncated():
 def test_integers_are_not_divided_as_floats():
     with pytest.raises(Declined, match="FloorDiv or Div"):
         results(p.FloorDiv, [special_values("int32")] * 2, SMALL)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.parametrize(
+    ("primitive", "number", "bound"), [(p.Mod, 0.1, 0), (p.Mod, 1e-6, 0), (p.Pow, 0.3, 4)]
+)
+def test_a_constant_is_rounded_as_a_kernel_would_have_it(primitive, number, bound, dtype):
+    (x,) = operands(dtype, 1)
+    (got,) = results(lambda x: primitive(x.source, number), [x], SMALL)
+    assert_right(primitive, [x, np.full_like(x, number)], got, bound)
+
+
+def test_akg_takes_the_series_only_where_the_operand_is_a_fraction():
+    def both(x):
+        return p.Log1p(p.Exp(-abs(x))), p.Log1p(x), p.Log1p(p.Exp(-x))
+
+    x = np.float32([-30, -0.5, 0, 1e-6, 3, 80, np.inf, np.nan])
+    got = results(both, [x], AKG)
+    for y, operand in zip(got, [np.exp(-abs(x)), x, np.exp(-x)]):
+        assert_right(p.Log1p, [operand], y, 4)
+    assert "Log" not in names(graph_of("Softplus f32[4]"))
 
 
 def test_the_logarithm_of_one_plus_a_fraction():

@@ -14,9 +14,11 @@ from expanders.ir import dtypes
 from expanders.support.errors import Declined
 from expanders.wire.loading import load
 
-from ..support import CASES, DATA, assert_close, assert_meets_case, case_inputs, names, numpy_dtype
+from ..networks.support import CASES as NETWORK_CASES
+from ..support import CASES, assert_close, assert_meets_case, case_inputs, names, numpy_dtype
+from .sweeping import SMALL
 
-SMALL = targets.resolve(DATA / "small-target.json")
+EVERY_CASE = {**{f"network {name}": case for name, case in NETWORK_CASES.items()}, **CASES}
 DISPENSABLE = [
     *("Sub", "Neg", "Abs", "Sqrt", "Rsqrt", "Reciprocal", "RealDiv", "Tanh", "Erf", "Pow"),
     *("Maximum", "Minimum", "Greater", "ReduceMin", "Argmax", "Tile", "IsNan"),
@@ -30,7 +32,7 @@ each_case = pytest.mark.parametrize("name", CASES)
 
 
 def reply(name, target, backward=False):
-    graph = expansion_of(CASES[name]["request"], Options(target=target, backward=backward)).graph.dump()
+    graph = expansion_of(EVERY_CASE[name]["request"], Options(target=target, backward=backward)).graph.dump()
     assert set(names(graph)) <= target.primitives
     assert list(rules.violations(graph, load(graph), False, target)) == []
     return graph
@@ -38,7 +40,10 @@ def reply(name, target, backward=False):
 
 @cache
 def primitives_used(name, target):
-    return set(names(expanders.expand(CASES[name]["request"], target=target).dump()))
+    case = EVERY_CASE[name]
+    if target is not SMALL and case.get("default_target_declines"):
+        return set()
+    return set(names(expanders.expand(case["request"], target=target).dump()))
 
 
 @each_case
@@ -67,6 +72,6 @@ def test_a_gradient_on_the_small_target_is_that_on_akg(name):
 def test_the_cases_that_used_a_primitive_are_right_without_it(target):
     whole = SMALL if target.primitives < SMALL.primitives else targets.resolve("akg")
     (missing,) = whole.primitives - target.primitives
-    for name, case in CASES.items():
+    for name, case in EVERY_CASE.items():
         if missing in primitives_used(name, whole):
             assert_meets_case(case, *expanders.run(reply(name, target), case_inputs(case)))
