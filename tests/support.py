@@ -150,3 +150,9 @@ class Applying(expanders.Cell):
 
     def construct(self, *tensors: AnyTensor):
         return self.function(*tensors)
+
+
+def to_blocks(logical):
+    """A matrix, or a stack of them, as FRACTAL_NZ stores it."""
+    *batch, height, width = logical.shape
+    return np.moveaxis(logical.reshape(*batch, height // 16, 16, width // 16, 16), -2, -4)

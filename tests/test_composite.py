@@ -16,7 +16,7 @@ from expanders.vm import sampling
 from expanders.wire.loading import load
 
 from .composites import composite
-from .support import DATA, SHARED, assert_close, described, messages, names, needs_shared, request
+from .support import DATA, SHARED, assert_close, described, messages, names, needs_shared, request, to_blocks
 
 SMALL = targets.resolve(DATA / "small-target.json")
 
@@ -128,8 +128,8 @@ def test_a_fused_node_on_blocks_and_one_with_a_constant_tensor():
     x = np.random.default_rng(0).standard_normal((16, 32))
     y = np.exp(x) / np.exp(x).sum(-1, keepdims=True)
     for graph in (document, expanded(document)):
-        (z,) = expanders.run(graph, [sampling.to_blocks(x)]).outputs
-        assert_close(z, sampling.to_blocks(y + 0.5 * y * y), "float32")
+        (z,) = expanders.run(graph, [to_blocks(x)]).outputs
+        assert_close(z, to_blocks(y + 0.5 * y * y), "float32")
 
 
 def test_unknown_sizes_and_array_constants_pass_through():

@@ -48,7 +48,7 @@ def backpropagate(
                 continue
             # A branch that was not chosen may hold NaN or infinity, which 0 times it would let through.
             if node in masked and _can_spoil(node):
-                gradient = p.Select(p.Equal(dresults[0], 0), 0, gradient)  # type: ignore[arg-type]
+                gradient = p.Select(p.Equal(dresults[0], 0), 0, gradient)
             if node in masked or (node.primitive in _CHOOSERS and node not in stated):
                 masked.add(operand)
             accumulate(operand, gradient)

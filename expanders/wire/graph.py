@@ -117,8 +117,9 @@ class _Writer:
             attrs = self._with_hints(node) if node.notes else node.attrs
             ops.append(
                 f'{{"attr":[{",".join(map(attr, attrs, attrs.values())) if attrs else ""}],"impl_path":"",'
-                f'"input_desc":[[{"],[".join(map(use, node.operands))}]],"name":{_quoted(node.primitive.name)},'
-                f'"output_desc":[{",".join(map(use, node.results)) if node.further_results else uses[node]}]}}'
+                f'"input_desc":[[{"],[".join(map(use, node.operands))}]],'
+                f'"name":{_quoted(node.primitive.name)},"output_desc":'
+                f"[{','.join(map(use, node.results)) if node.further_results else uses[node]}]}}"
             )
         inputs = "],[".join(map(use, graph.inputs)).replace(_OPERAND_NAME, _NO_NAME)
         outputs = ",".join(map(use, graph.outputs)).replace(_OPERAND_NAME, _NO_NAME)
