@@ -1,14 +1,11 @@
-"""The cross entropy of sigmoid(logits), and its slope, in forms where a confident logit cancels nothing.
-
-The loss is a ramp, straight on either side of 0, plus a tail that vanishes.
-"""
+"""The cross entropy of sigmoid(logits), and its slope, in forms where a confident logit cancels nothing."""
 
 from expanders.ops import Tensor, exp, log1p, softplus, where, with_derivative
 from expanders.ops.stable import sigmoid_slope, weighted
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """labels softplus(-logits) + (1 - labels) softplus(logits)."""
+    """labels softplus(-logits) + (1 - labels) softplus(logits): a ramp, plus a tail that vanishes."""
     loss = weighted((logits > 0).floating() - labels, logits) + _tail(logits)
     return with_derivative(
         (logits, labels), loss, lambda x, z, loss, dy: (dy * cross_entropy_slope(x, z), -weighted(dy, x))
@@ -17,11 +14,11 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
 
 def scaled_cross_entropy(logits: Tensor, labels: Tensor, pos_weight: Tensor) -> Tensor:
     """The same, with the first term times pos_weight."""
-    positive, negative, tail = pos_weight * labels, 1 - labels, _tail(logits)
-    loss = weighted(where(logits > 0, negative, -positive), logits) + (positive + negative) * tail
+    positive, negative = pos_weight * labels, 1 - labels
+    loss = weighted(positive, softplus(-logits)) + weighted(negative, softplus(logits))
 
     def gradients(x: Tensor, z: Tensor, pos_weight: Tensor, loss: Tensor, dy: Tensor) -> tuple[Tensor, ...]:
-        along_labels = (pos_weight - 1) * tail - where(x > 0, x, weighted(pos_weight, x))
+        along_labels = (pos_weight - 1) * _tail(x) - where(x > 0, x, weighted(pos_weight, x))
         return dy * _slope(x, positive, negative), weighted(dy, along_labels), weighted(dy * z, softplus(-x))
 
     return with_derivative((logits, labels, pos_weight), loss, gradients)
