@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 
 from .formulas import FORMULAS
-from .sweep import BOUNDS, DTYPES, TARGETS, Effort, sweep
+from .sweep import BOUNDS, DTYPES, TARGETS, Effort, bound, sweep
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "accuracy.md"
 TABLE = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- end of table -->)", re.DOTALL)
 DENSE = Effort(per_binade=256, per_middle_binade=2**14, half_stride=1, worst=8, spread=24)
 # An op of many inputs is swept once for each, and is mostly arithmetic.
-MANY_INPUTS = DENSE._replace(per_middle_binade=2**11)
+MANY_INPUTS = DENSE._replace(per_binade=64, per_middle_binade=2**11)
 
 
 def measure(position, exhaustive):
@@ -37,15 +37,10 @@ def table(errors):
         found = (worst[(*column, backward)] for backward in (False, True) if (*column, backward) in worst)
         return " / ".join(f"{math.ceil(10 * error - 1e-6) / 10:.1f}" for error in found)
 
-    overall = defaultdict(float)
-    for worst in errors.values():
-        for key, error in worst.items():
-            overall[key] = max(overall[key], error)
     rows = [
         ["op", *(dtype if target == "akg" else f"{dtype}, {target}" for dtype, target in BOUNDS)],
         ["---", *["--:"] * len(BOUNDS)],
-        ["**bound**", *(f"**{bound}**" for bound in BOUNDS.values())],
-        [f"**worst of {len(errors)} ops**", *(f"**{cell(overall, column)}**" for column in BOUNDS)],
+        ["**bound**", *(f"**{most}**" for most in BOUNDS.values())],
         *([op, *(cell(errors[op], column) for column in BOUNDS)] for op in sorted(errors, key=str.lower)),
     ]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
@@ -65,7 +60,7 @@ def main():
             formula = FORMULAS[at]
             for key, worst in found.items():
                 errors[formula.op][key] = max(worst.error, errors[formula.op].get(key, 0))
-                if worst.error > BOUNDS[key[:2]]:
+                if worst.error > bound(formula, *key[:2]):
                     misses += 1
                     print(f"{formula} in {key[0]} on {key[1]}: {worst}", flush=True)
     if misses:

@@ -1,4 +1,4 @@
-"""Each elementwise op as the textbook has it, in mpmath. At 640 bits no formula needs a stable form.
+"""What is swept: each elementwise op's formula in mpmath, with its attrs and ranges.
 
 A formula's parameters are the op's inputs. One is swept at a time, while the others hold their defaults.
 """
@@ -7,7 +7,26 @@ import inspect
 from types import SimpleNamespace
 from typing import Any, Callable, Optional
 
-from mpmath import acosh, asinh, atanh, cosh, erf, erfc, exp, floor, inf, log, mp, mpc, mpf, sign, sinh, sqrt
+from mpmath import acosh, asinh, atanh, cosh, erf, exp, floor, inf, log, mpc, sign, sinh, sqrt
+
+from .textbook import (
+    adam_step,
+    binary_cross_entropy,
+    clamp,
+    complement,
+    corrected_adam_step,
+    cross_entropy,
+    elu,
+    gelu,
+    gelu_slope,
+    lamb_step,
+    sigmoid,
+    softplus,
+    swish_slope,
+    tanh,
+    tanh_gelu,
+    tanh_gelu_slope,
+)
 
 Range = tuple[float, float]
 UNIT, BELOW_ONE, POSITIVE = (0, 1), (0, 1 - 2**-24), (0, inf)
@@ -36,82 +55,6 @@ class Formula:
 
     def __str__(self) -> str:
         return " ".join([self.op, *(f"{name}={value}" for name, value in self.attrs.items())])
-
-
-def sigmoid(x):
-    return 1 / (1 + exp(-x))
-
-
-def tanh(x):
-    # mpmath's own takes time in proportion to a large argument.
-    return mp.tanh(x) if abs(x) < 1000 else sign(x)
-
-
-def softplus(x):
-    return mp.log1p(exp(x))
-
-
-def clamp(x, low, high):
-    return min(max(x, low), high)
-
-
-def swish_slope(x):
-    return sigmoid(x) + x * sigmoid(x) * sigmoid(-x)
-
-
-def gelu_gate(x):
-    return tanh(sqrt(2 / mp.pi) * (x + 0.044715 * x**3))
-
-
-def tanh_gelu(x):
-    return x / 2 * (1 + gelu_gate(x))
-
-
-def tanh_gelu_slope(x):
-    gate = gelu_gate(x)
-    return (1 + gate) / 2 + x / 2 * (1 - gate**2) * sqrt(2 / mp.pi) * (1 + 3 * mpf(0.044715) * x**2)
-
-
-def complement(x):
-    """erfc, which mpmath cannot take far past where every float type has underflowed."""
-    return erfc(clamp(x, -100, 100)) if x < 100 else mpf(0)
-
-
-def gelu(x):
-    return x / 2 * complement(-x / sqrt(2))
-
-
-def gelu_slope(x):
-    return complement(-x / sqrt(2)) / 2 + x * mp.npdf(x)
-
-
-def elu(x, alpha):
-    return x if x > 0 else alpha * (exp(x) - 1)
-
-
-def cross_entropy(x, label, pos_weight=1):
-    return pos_weight * label * softplus(-x) + (1 - label) * softplus(x)
-
-
-def binary_cross_entropy(p, target):
-    return -target * max(log(abs(p)), -100) - (1 - target) * max(log(abs(1 - p)), -100)
-
-
-def adam_step(s):
-    """The new v, m and param."""
-    m, v = s.beta1 * s.m + s.rest1 * s.grad, s.beta2 * s.v + s.rest2 * s.grad**2
-    return v, m, s.param - s.lr * (m / (sqrt(v) + s.eps) + s.decay * s.param)
-
-
-def corrected_adam_step(s):
-    v, m, _ = adam_step(s)
-    return s.param - s.lr * sqrt(1 - s.power2) / (1 - s.power1) * m / (sqrt(v) + s.eps), m, v
-
-
-def lamb_step(s):
-    v, m, _ = adam_step(s)
-    direction = m / (1 - s.beta1**s.steps) / (sqrt(v / (1 - s.beta2**s.steps)) + s.eps)
-    return direction + s.use_decay * s.decay * s.param, v, m
 
 
 def optimizer(op, inputs, step):
@@ -195,13 +138,10 @@ ACTIVATIONS = [
     Formula("HSigmoid", lambda x: clamp(x / 6 + 0.5, 0, 1)),
     Formula("HSwish", lambda x: x * clamp(x / 6 + 0.5, 0, 1)),
     Formula("TanhGrad", lambda y=0.3, dy=0.7: dy * (1 - y**2), {"y": (-1, 1)}),
-]
-SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
-ACTIVATIONS += [
     Formula("GeluExt", gelu),
     Formula("GeluGradExt", lambda dy=1, x=0.6: dy * gelu_slope(x)),
     Formula("MishExt", lambda x: x * tanh(softplus(x))),
-    Formula("SeLUExt", lambda x: SELU_SCALE * elu(x, SELU_ALPHA)),
+    Formula("SeLUExt", lambda x: 1.0507009873554805 * elu(x, 1.6732632423543772)),
     Formula("CeLU", lambda x: elu(x, 1)),
     Formula("CeLU", lambda x: 1.7 * elu(x / 1.7, 1), alpha=1.7),
     Formula("ReLU6", lambda x: clamp(x, 0, 6)),
@@ -251,6 +191,30 @@ ARITHMETIC = [
     Formula(
         "ClipByNormNoDivSum",
         lambda x=1.3, bound=0.3, fallback=1, floor=0.1: max(sqrt(x) if x > bound else x, floor),
+    ),
+]
+LOSSES = [
+    *(formula for label in (0, 0.1, 1) for formula in labelled(label)),
+    Formula("MSELossExt", lambda x=1.3, target=0.7: (x - target) ** 2, reduction="none"),
+    Formula(
+        "SmoothL1Loss",
+        lambda x=1.3, target=0.7: (
+            (x - target) ** 2 / 3.4 if abs(x - target) < 1.7 else abs(x - target) - 0.85
+        ),
+        beta=1.7,
+    ),
+    Formula(
+        "KLDiv",
+        lambda x=-1.3, target=0.7: target * (log(target) - x) if target else 0,
+        {"target": UNIT},
+        reduction="none",
+    ),
+    Formula(
+        "KLDiv",
+        lambda x=-1.3, target=-0.7: exp(target) * (target - x),
+        {"target": (-inf, 0)},
+        reduction="none",
+        log_target=True,
     ),
 ]
 HALVABLE = {"c": (2**-125, inf)}
@@ -306,7 +270,7 @@ OPTIMIZERS = [
 FORMULAS = [
     *ACTIVATIONS,
     *ARITHMETIC,
-    *(formula for label in (0, 0.1, 1) for formula in labelled(label)),
+    *LOSSES,
     *COMPLEX,
     *OPTIMIZERS,
 ]

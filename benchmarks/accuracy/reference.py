@@ -67,16 +67,16 @@ def error(function, x, got, dtype):
             return raw
 
 
-def functions(formula, held, swept, position, wrt=None, seed=1):
+def functions(formula, held, swept, position, wrt=None):
     """A result, or its gradient for input `wrt`, as a function of the swept input.
 
     A gradient is two functions, since at a kink the slope of either side is right.
     """
 
-    def along(function, factor, x):
-        return factor * function(*(x if at == swept else mpf(value) for at, value in enumerate(held)))
+    def along(function, x):
+        return function(*(x if at == swept else mpf(value) for at, value in enumerate(held)))
 
     value = partial(result, formula, position)
     if wrt is None:
-        return [partial(along, value, 1)]
-    return [partial(along, partial(slope, value, wrt, side), seed) for side in (1, -1)]
+        return [partial(along, value)]
+    return [partial(along, partial(slope, value, wrt, side)) for side in (1, -1)]

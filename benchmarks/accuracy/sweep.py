@@ -27,8 +27,8 @@ BOUNDS = {
     **{("float32", "akg"): 4, ("float16", "akg"): 2, ("bfloat16", "akg"): 2},
     **{("float32", "small"): 16, ("float16", "small"): 2, ("bfloat16", "small"): 2},
 }
-# The gradient that flows into each result.
-SEED = 1
+# Lamb's update is some fifteen rounded steps, none of which cancels.
+LONG_CHAINS = {("LambApplyOptimizerAssign", "float32", "akg"): 6}
 
 
 class Effort(NamedTuple):
@@ -50,6 +50,10 @@ class Worst(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.error:.2f} ULP in {self.what} = {self.at:.9g}, which is {self.got:.9g}"
+
+
+def bound(formula, dtype, target):
+    return LONG_CHAINS.get((formula.op, dtype, target), BOUNDS[dtype, target])
 
 
 @cache
@@ -81,7 +85,7 @@ def _arrays(formula, values, dtype):
 
 
 def _run(formula, values, dtype, target, seeded: Optional[int] = None, results=0):
-    """The op's real results or, where result `seeded` of `results` has the seed, its gradients."""
+    """The op's real results or, where result `seeded` of `results` has a gradient of 1, its gradients."""
     arrays = _arrays(formula, values, dtype)
     request = {
         "name": formula.op,
@@ -92,7 +96,7 @@ def _run(formula, values, dtype, target, seeded: Optional[int] = None, results=0
     target = resolve(str(SMALL_TARGET) if target == "small" else target)
     graph = expansion_of({"expand_info": request}, Options(backward=seeded is not None, target=target)).graph
     if seeded is not None:
-        arrays += [np.full_like(arrays[0], SEED * (at == seeded)) for at in range(results)]
+        arrays += [np.full_like(arrays[0], at == seeded) for at in range(results)]
     outputs = expanders.run(graph, arrays).outputs
     parts = [
         part for each in outputs for part in ((each.real, each.imag) if each.dtype.kind == "c" else [each])
@@ -137,7 +141,7 @@ def _curves(formula, swept, dtype, targets, effort, backward) -> Iterator[tuple[
         for target in targets:
             for at, got in enumerate(run(x, dtype, target, seeded, results)):
                 if backward:
-                    functions = reference.functions(formula, held, swept, seeded, at, SEED)
+                    functions = reference.functions(formula, held, swept, seeded, at)
                     what = f"the gradient of result {seeded} for {names[at]}"
                 else:
                     functions, what = reference.functions(formula, held, swept, at), f"result {at}"
