@@ -20,6 +20,7 @@ _COMMANDS = (
     "verify",
     "run",
     "grad",
+    "export",
     "show",
     "diff",
     "ops",

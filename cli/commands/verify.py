@@ -21,7 +21,7 @@ from ..verdicts import run_checks
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=options.FILE_OR_DIRECTORY, metavar="REQUEST|GRAPH|DIR...")
+@click.argument("paths", nargs=-1, type=options.FILE_OR_DIRECTORY, metavar="REQUEST|GRAPH|MODEL|DIR...")
 @click.option("--graph", type=options.FILE, help="Verify this graph in place of the file's own expansion.")
 @click.option("--grad", is_flag=True, help="Verify the backward graph, against the definition's derivative.")
 @options.gradient
@@ -54,6 +54,7 @@ def verify(
       gkernel verify fixtures/ --jobs 2 --junit report.xml
       gkernel verify block.json --target my-chip.json --grad
       gkernel verify norm.json --graph from_mindspore.json
+      gkernel verify model.onnx
     """
     if (of or wrt) and not grad:
         raise click.UsageError("--of and --wrt go with --grad.")
@@ -67,10 +68,21 @@ def verify(
         raise click.UsageError("--graph goes with one request or composite graph.")
     if junit:
         streams.refuse_overwriting(junit, *found, *sources, graph)
-    expanding = options.expanding(precision, target, without, grad, of, wrt)
-    document = read_graph(graph, expanding).document if graph else None
-    check = partial(_verify_file, document=document, expanding=expanding, seed=seed, max_memory=max_memory)
-    verdicts = run_checks(check, sources, 1 if streams.STDIO in sources else jobs)
+    if any(path.lower().endswith(".onnx") for path in sources):
+        if len(sources) > 1 or graph or grad or precision:
+            raise click.UsageError("A model goes alone, without --graph, --grad or --precision.")
+        from ..models import verify_model_file
+
+        verdicts = run_checks(
+            lambda verdict: verdict, verify_model_file(sources[0], target, without, seed), 1
+        )
+    else:
+        expanding = options.expanding(precision, target, without, grad, of, wrt)
+        document = read_graph(graph, expanding).document if graph else None
+        check = partial(
+            _verify_file, document=document, expanding=expanding, seed=seed, max_memory=max_memory
+        )
+        verdicts = run_checks(check, sources, 1 if streams.STDIO in sources else jobs)
     if junit:
         streams.write(junit, junit_xml.report("gkernel.verify", verdicts))
     return joint_status(verdict.status for verdict in verdicts)

@@ -1,0 +1,144 @@
+"""Elementwise ops, and Softmax."""
+
+from math import sqrt
+from typing import Callable, Literal, Optional
+
+from expanders.onnx.adapting import adapter
+from expanders.onnx.protos import MICROSOFT
+from expanders.onnx.steps import current_target, in_floats, ours, standard, trailing
+from expanders.ops import Tensor, erf, exp, log1p, where
+from expanders.ops.activation.gates import swish as gated
+from expanders.ops.stable import below_maximum, clamp
+
+Approximation = Literal["none", "tanh"]
+
+
+def _same_as(op: str) -> Callable[[Tensor], Tensor]:
+    return lambda x: ours(op, x)
+
+
+for _op in ("Atanh", "Cosh", "Expm1", "Log1p", "Relu", "Sigmoid", "Sinh", "Softplus", "Softsign"):
+    adapter(_op)(_same_as(_op))
+for _op, _ours in {
+    "Acosh": "AcoshExt",
+    "Asinh": "AsinhExt",
+    "HardSwish": "HSwish",
+    "Mish": "MishExt",
+}.items():
+    adapter(_op)(_same_as(_ours))
+
+
+@adapter("Gelu")
+def gelu(x: Tensor, *, approximate: Approximation = "none") -> Tensor:
+    return ours("GeluExt", x, approximate=approximate)
+
+
+@adapter("GeGLU")
+def geglu(gate: Tensor, value: Tensor, *, approximate: Approximation = "none") -> Tensor:
+    return standard("Gelu", gate, approximate=approximate) * value
+
+
+@adapter("Swish")
+def swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return gated(x, alpha)
+
+
+@adapter("SwiGLU")
+def swiglu(gate: Tensor, value: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return standard("Swish", gate, alpha=alpha) * value
+
+
+@adapter("Elu")
+def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return ours("EluExt", x, alpha=alpha)
+
+
+@adapter("Celu")
+def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return ours("CeLU", x, alpha=alpha)
+
+
+@adapter("Selu")
+def selu(x: Tensor, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323) -> Tensor:
+    return gamma * elu(x, alpha=alpha)
+
+
+@adapter("LeakyRelu")
+def leaky_relu(x: Tensor, *, alpha: float = 0.009999999776482582) -> Tensor:
+    return ours("LeakyReLUExt", x, negative_slope=alpha)
+
+
+@adapter("PRelu")
+def prelu(x: Tensor, slope: Tensor) -> Tensor:
+    """Unlike our PReLU's weight, the slope is broadcast from the last axis."""
+    return where(x < 0, slope * x, x)
+
+
+@adapter("HardSigmoid")
+def hard_sigmoid(x: Tensor, *, alpha: float = 0.20000000298023224, beta: float = 0.5) -> Tensor:
+    return clamp(alpha * x + beta, 0, 1)
+
+
+@adapter("Shrink")
+def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
+    wide = in_floats(x)
+    return where(wide < -lambd, wide + bias, where(wide > lambd, wide - bias, 0)).astype(x.dtype)
+
+
+@adapter("ThresholdedRelu")
+def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return where(x > alpha, x, 0)
+
+
+def _softmax_axes(x: Tensor, axis: Optional[int]) -> tuple[Tensor, tuple[int, ...]]:
+    """Before opset 13, the axis and all that follow it count as one."""
+    joins_axes = current_target().opset < 13
+    if axis is None:
+        axis = 1 if joins_axes else -1
+    x = trailing(x, axis)
+    return x, tuple(range(x.axis(axis), x.rank)) if joins_axes else (x.axis(axis),)
+
+
+@adapter("Softmax")
+def softmax(x: Tensor, *, axis: Optional[int] = None) -> Tensor:
+    x, axes = _softmax_axes(x, axis)
+    return ours("Softmax", x, axis=axes)
+
+
+@adapter("LogSoftmax")
+def log_softmax(x: Tensor, *, axis: Optional[int] = None) -> Tensor:
+    return accurate_log_softmax(*_softmax_axes(x, axis))
+
+
+def accurate_log_softmax(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """ONNX asks for relative accuracy near 0, which our LogSoftmax trades for one pass less.
+
+    So the largest class's 1 is kept out of the sum, where it would swallow the others.
+    """
+    shifted = below_maximum(x, axes)
+    largest = shifted == 0
+    others = where(largest, 0, exp(shifted)).sum(axes)
+    ties = largest.astype(x.dtype).sum(axes) - 1
+    return shifted - log1p(others + ties)
+
+
+@adapter("Gelu", MICROSOFT)
+@adapter("BiasGelu", MICROSOFT)
+def bias_gelu(x: Tensor, bias: Optional[Tensor] = None) -> Tensor:
+    x = x if bias is None else x + bias
+    target = current_target()
+    if target.keeps_fused_ops and not target.has_op("Gelu"):
+        # What onnxruntime's kernel computes, in the steps that runtimes fuse again. Ours is right far into
+        # the negative tail too, but takes five times as many.
+        return x * (erf(x / sqrt(2)) + 1) * 0.5
+    return standard("Gelu", x)
+
+
+@adapter("FastGelu", MICROSOFT)
+def fast_gelu(x: Tensor, bias: Optional[Tensor] = None) -> Tensor:
+    return standard("Gelu", x if bias is None else x + bias, approximate="tanh")
+
+
+@adapter("QuickGelu", MICROSOFT)
+def quick_gelu(x: Tensor, *, alpha: float = 1.7020000219345093) -> Tensor:
+    return x * standard("Sigmoid", alpha * x) if current_target().has_op("Sigmoid") else gated(x, alpha)

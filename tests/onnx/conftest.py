@@ -1,0 +1,16 @@
+from importlib.util import find_spec
+
+import pytest
+
+HAS_EXTRA = all(map(find_spec, ("onnx", "onnxruntime")))
+
+
+class _Skipped(pytest.Module):
+    def collect(self):
+        pytest.skip("the onnx extra is not installed", allow_module_level=True)
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    if not HAS_EXTRA and module_path.name != "test_without_extra.py":
+        return _Skipped.from_parent(parent, path=module_path)
+    return None
