@@ -2,22 +2,25 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench docs clean
+.PHONY: demo test lint accuracy bench docs clean
 
 demo: $(VENV)/.product
 	$(BIN)/gkernel expand fixtures/layernorm/float16.json
 	$(BIN)/gkernel show fixtures/layernorm/float16.json
 	$(BIN)/gkernel verify fixtures/layernorm/float16.json
 
-test: $(VENV)/.test
+test: $(VENV)/.test $(VENV)/.onnx
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 	$(BIN)/gkernel check fixtures
 
-lint: $(VENV)/.lint
+lint: $(VENV)/.lint $(VENV)/.onnx
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy cli expanders
 	$(BIN)/lint-imports --no-cache
+
+accuracy: $(VENV)/.test
+	$(BIN)/python -m benchmarks.accuracy
 
 # Measures an installed wheel, as users run it: an editable install adds an import hook to every start.
 bench:
@@ -41,4 +44,9 @@ $(VENV)/.product: pyproject.toml
 
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.product
 	$(BIN)/python -m pip install -q -e '.[$*]'
+	touch $@
+
+# onnx and onnxruntime need Python 3.11. On an older one, their tests are skipped.
+$(VENV)/.onnx: $(VENV)/.product
+	$(BIN)/python -c 'import sys; sys.exit(sys.version_info >= (3, 11))' || $(BIN)/python -m pip install -q -e '.[onnx]'
 	touch $@

@@ -33,6 +33,35 @@ def chain(folder: Path, nodes: int) -> Path:
     return path
 
 
+def network(folder: Path, nodes: int) -> Path:
+    """Layers of five fused nodes, each layer of another width."""
+    inputs, ops = [], []
+
+    def tensor(name: str, *shape: int) -> "dict[str, object]":
+        return {"tensor_name": name, "shape": shape, "data_type": "float16", "format": "DefaultFormat"}
+
+    def given(*shape: int) -> "dict[str, object]":
+        inputs.append([tensor(f"in{len(inputs)}", *shape)])
+        return inputs[-1][0]
+
+    def node(name: str, operands: list, *shapes: "tuple[int, int]") -> "dict[str, object]":
+        results = [tensor(f"n{len(ops)}_{at}", *shape) for at, shape in enumerate(shapes)]
+        ops.append({"name": name, "input_desc": [[each] for each in operands], "output_desc": results})
+        return results[0]
+
+    x = given(8, 16)
+    for width in range(17, 17 + nodes // 5):
+        x = node("Dense", [x, given(width, width - 1)], (8, width))
+        x = node("GeLU", [node("BiasAdd", [x, given(width)], (8, width))], (8, width))
+        x = node("LayerNorm", [x, given(width), given(width)], (8, width), (8, 1), (8, 1))
+        x = node("Softmax", [x], (8, width))
+    path = folder / f"network{nodes}.json"
+    path.write_bytes(
+        orjson.dumps({"input_desc": inputs, "op_desc": ops, "output_desc": [x], "process": "cpu"})
+    )
+    return path
+
+
 def main(folder: Path) -> None:
     def renamed(path: Path) -> Path:
         copy = path.with_name(f"renamed-{path.name}")
@@ -46,12 +75,16 @@ def main(folder: Path) -> None:
     rows += [
         (f"{name} graph", 10_000, lambda n, name=name: [name, chain(folder, n)]) for name in ("show", "run")
     ]
+    small = Path(__file__).resolve().parent.parent / "tests" / "data" / "small-target.json"
+    for words in (["expand"], ["grad"], ["expand", "--target", small]):
+        label = f"{words[0]} fused nodes" + ", small target" * len(words[2:])
+        rows += [(label, 1_000, lambda n, words=words: [*words, network(folder, n)])]
     rows += [("diff graph", 10_000, lambda n: ["diff", chain(folder, n), renamed(chain(folder, n))])]
     print("| command | sizes | seconds | growth | MiB | growth |\n|---|---|---|---|---|---|")
     for label, size, arguments in rows:
         runs = [
             [seconds_and_mib([GKERNEL, *given]) for _ in range(3)]
-            for given in map(arguments, (2, size, 10 * size))
+            for given in map(arguments, (5, size, 10 * size))
         ]
         cells = []
         for column, digits in ((0, 2), (1, 0)):

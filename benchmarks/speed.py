@@ -52,8 +52,8 @@ def throughput(folder: Path) -> None:
     for label, expander, dtype in [
         ("get_op_expander", get_op_expander, "float32"),
         ("get_op_expander", get_op_expander, "float16"),
-        ("without templates", traced, "float32"),
-        ("without templates", traced, "float16"),
+        ("without the cache", traced, "float32"),
+        ("without the cache", traced, "float16"),
     ]:
         theirs, ours, ratio = in_turns(
             lambda dtype=dtype: seconds_for(original, requests(batch, (dtype,))),

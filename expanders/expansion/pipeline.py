@@ -33,10 +33,9 @@ def expand_call(call: Call) -> Graph:
     # Equal shapes become one object, which spares each node a comparison.
     static: dict[Shape, Shape] = {}
     for shape, dtype, format, _ in inputs:
-        named = static.get(shape) or shapes.named(shape)
-        if named is shape:
+        if shape not in static and shapes.is_static(shape):
             static[shape] = shape
-        stored.append(Tensor(named, dtype, format))
+        stored.append(Tensor(static.get(shape) or shapes.named(shape), dtype, format))
         has_formats = has_formats or format != DEFAULT
     logical = stored
     builder = Builder(working, process, sees_storage=False)

@@ -131,17 +131,19 @@ class _Router:
                 return task.failure
         node, name = root.node, self._target.name
         missing = dict.fromkeys(task.node.op for task in tasks if task.objection.is_missing)
+        missing.pop(p.Fill.name, None)
         helpful = [
-            each
-            for each in missing
-            if each != p.Fill.name and _is_unblocked(root, tasks, [t for t in tasks if t.node.op == each])
+            each for each in missing if _is_unblocked(root, tasks, [t for t in tasks if t.node.op == each])
         ]
+        failures = [task.failure for task in tasks if task.failure]
+        if failures and not helpful:
+            return failures[0]
         what = f"the constant {node.value}" if node.primitive is p.Fill else node.op
         dtype = node.operands[-1].dtype if node.operands else node.dtype
-        advice = " or ".join(helpful[:_MOST_SUGGESTED]) or ", ".join(sorted(missing.keys() - {p.Fill.name}))
+        advice = " or ".join(helpful[:_MOST_SUGGESTED]) or ", ".join(sorted(missing))
         return Declined(
-            f"target {name} does not take {what} of {dtype}, and no lowering rule ends inside the target; "
-            f"adding {'' if helpful else 'some of '}{advice} would unblock it"
+            f"target {name} does not take {what} of {dtype}, and no lowering rule ends inside the target"
+            + (f"; adding {'' if helpful else 'some of '}{advice} would unblock it" if advice else "")
         )
 
 
