@@ -56,6 +56,7 @@ def test_a_tensor_has_no_truth_value_and_no_items(body):
     [
         lambda x: x / x.shape[0],
         lambda x: x.shape[0] * x,
+        lambda x: x / max(x.shape[0], 1),
         lambda x: x * (1 / x.shape[0]),
         lambda x: x * (x.shape[0] + 1),
         lambda x: x * x.shape[0] ** -0.5,
@@ -236,6 +237,12 @@ def test_a_plugins_op_or_primitive_stands_over_ours(monkeypatch):
     graph = graph_of("GeLU f32[1]")
     assert names(graph).count("Log1p") == 1
     assert expanders.run(graph, [[math.e - 1]]).outputs[0] == pytest.approx(10 * (math.e - 1) + 1)
+
+
+def test_a_numpy_scalar_is_a_number_and_a_finished_node_is_itself():
+    assert values(lambda a: where(a == np.int64(0), np.float32(2) * a + 1, a), "f32[2]", [0, 3]) == [[1, 3]]
+    first, second = load(graph_of("AddExt f32[2] f32[2] alpha=2")).nodes
+    assert ([first, second].index(second), first != second) == (1, True)
 
 
 def test_a_format_attr_is_read_or_refused():

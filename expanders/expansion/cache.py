@@ -60,11 +60,10 @@ class _Template:
         _, graph = expand_request(cell, named._replace(outputs=named.outputs or None), options)
 
         # A size that only `output_desc` has was left open, so each request's must be checked.
-        stated = [size for tensor in request.outputs or () for size in shapes.stored(tensor.shape)]
-        found = [size for output in graph.outputs for size in shapes.stored(output.shape)]
         self._checks = [
             (given.index(number), size)
-            for number, size in zip(stated, found)
+            for stated, output in zip(request.outputs or (), graph.outputs)
+            for number, size in zip(shapes.stored(stated.shape), shapes.stored(output.shape))
             if number not in names and number not in special
         ]
         counts = [prod(node.shape) for node in graph.nodes]
@@ -123,7 +122,9 @@ def reply(cell: Op, request: Request, options: Options) -> bytes:
         settings = orjson.dumps((process, flat, attrs, constants, len(inputs), cell.forced_dtype))
     except orjson.JSONEncodeError:
         settings = b""
-    if not (0 < len(tensors) <= _MAX_TENSORS and 0 < len(settings) <= _MAX_KEY_BYTES) or cell.attrs:
+    fits = 0 < len(tensors) <= _MAX_TENSORS and 0 < len(settings) <= _MAX_KEY_BYTES
+    # A backward graph's outputs are not those of `output_desc`, so a template could not check it.
+    if not fits or cell.attrs or (options.backward and outputs):
         return _expanded(cell, request, options)
     all_shapes, *types = zip(*tensors)
     given: Shape = sum(all_shapes, _special_sizes(types[1]))

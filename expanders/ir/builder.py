@@ -13,6 +13,10 @@ _current: ContextVar[Builder] = ContextVar("graph being built")
 current = _current.get
 
 
+def is_building() -> bool:
+    return _current.get(None) is not None
+
+
 class Builder:
     """Within `with Builder():`, operations on tensors add to this graph, each distinct node once."""
 

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Sequence
 from functools import cached_property
 from math import isfinite
+from numbers import Integral, Real
 from typing import Any, Callable, ClassVar, TypeVar, overload
 
 from expanders.ir import dtypes, shapes
@@ -285,6 +286,8 @@ def constant(value: Any, dtype: str) -> Tensor:
     except TypeError:
         tensor = None
     if tensor is None:
+        if not isinstance(value, (int, float)) and isinstance(value, Real):
+            return constant(int(value) if isinstance(value, Integral) else float(value), dtype)
         if not is_literal(value, dtype):
             return BUILT_IN["Fill"](shape=(), value=value, dst_type=dtype)
         tensor = known[dtype, value] = Tensor((), dtype)

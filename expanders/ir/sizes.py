@@ -178,8 +178,8 @@ class Size:
         low, high = bounds(self - other) if isinstance(other, Size) else (end - other for end in bounds(self))
         if holds(low) != holds(high):
             raise unanswerable(self)
-        # Every size is positive, so `size < 0` and the like can only be asking whether this one is the -1.
-        if self.binding == NEVER and self.name and not isinstance(other, Size):
+        # No size is negative, so `size < 0` and the like can only be asking whether this one is the -1.
+        if self.binding == NEVER and self.name and not isinstance(other, Size) and other <= 0:
             return holds(-1 - other)
         return holds(low)
 

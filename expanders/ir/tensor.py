@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
+from numbers import Real
 from typing import Any, Callable, NoReturn, Optional, Union
 
 from expanders.ir import formats, shapes, sizes, slices
-from expanders.ir.builder import current, with_derivative
+from expanders.ir.builder import current, is_building, with_derivative
 from expanders.ir.node import Node
 from expanders.ir.shapes import UNKNOWN_RANK, Shape
 from expanders.support.errors import Declined, InvalidDefinition, InvalidRequest
@@ -17,8 +18,6 @@ Over = Optional[Union[int, Sequence[int]]]
 
 # Each built-in primitive enters itself as it is declared.
 BUILT_IN: dict[str, Callable[..., Tensor]] = {}
-
-_COMPARABLE = (Node, int, float, sizes.Size)
 
 
 class Tensor(Node):
@@ -93,10 +92,10 @@ class Tensor(Node):
         return product.reshape([*batch, *[rows] * (a is self), *[columns] * (b is other)])
 
     def __eq__(self, other: object) -> Tensor:  # type: ignore[override]
-        return BUILT_IN["Equal"](self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+        return BUILT_IN["Equal"](self, other) if _compares_elements(other) else NotImplemented
 
     def __ne__(self, other: object) -> Tensor:  # type: ignore[override]
-        return BUILT_IN["NotEqual"](self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+        return BUILT_IN["NotEqual"](self, other) if _compares_elements(other) else NotImplemented
 
     def __lt__(self, other: Tensor | float) -> Tensor:
         return BUILT_IN["Less"](self, other)
@@ -261,6 +260,11 @@ class Tensor(Node):
             )
         writes[target] = value = value.broadcast_to(written_shape(target, value))
         return value
+
+
+def _compares_elements(other: object) -> bool:
+    """Once its graph is finished, as when a hook is handed it, a node is equal only to itself."""
+    return isinstance(other, (Node, Real, sizes.Size)) and is_building()
 
 
 def full(shape: Sequence[int], value: float, dtype: str) -> Tensor:

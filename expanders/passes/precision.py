@@ -58,13 +58,14 @@ def _narrow(graph: Graph, half: str, wide: str) -> Graph:
         attrs, dtype = node.attrs, half if node.dtype == wide else node.dtype
         if node.primitive is p.Cast:
             return operands[0].astype(dtype)
-        if "dst_type" in attrs:
-            attrs = {**attrs, "dst_type": dtype}
+        if attrs.get("dst_type") == wide:
+            attrs = {**attrs, "dst_type": half}
         # All else that is wide has been narrowed by now.
         operands = tuple([constant(x.value, half) if x.dtype == wide else x for x in operands])
-        narrow: Tensor = node.primitive.emit(operands, attrs, (node.shape, dtype, node.format))
+        inferred = (node.shape, dtype, node.format) if node.primitive.is_builtin else None
+        narrow: Tensor = node.primitive.emit(operands, attrs, inferred)
         narrow.value = node.value
-        return narrow
+        return narrow.astype(dtype)
 
     return rewrite(postponed(graph, [node for node in graph.nodes if node.dtype == wide])[0], in_half)
 
