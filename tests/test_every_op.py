@@ -6,8 +6,9 @@ import pytest
 import expanders
 
 from .random_requests import random_request
-from .support import ROOT, assert_verifies, described, gkernel
+from .support import ROOT, described, gkernel
 from .varied_fixtures import FIXTURES, OPS, fixtures_of, varied_fixture
+from .verifying import TARGETS, assert_passes
 
 
 def test_each_op_has_a_fixture_with_a_graph_and_each_fixture_an_op():
@@ -19,14 +20,37 @@ def test_each_op_has_a_fixture_with_a_graph_and_each_fixture_an_op():
 def test_random_shapes_axes_and_dtypes_verify(op):
     random = Random(op)
     for seed in range(12):
-        assert_verifies(random_request(op, random), seed=seed)
+        assert_passes(random_request(op, random), seed=seed)
 
 
 @pytest.mark.parametrize("op", OPS)
 def test_varied_fixtures_verify(op):
     random = Random(f"varied {op}")
     for seed in range(3):
-        assert_verifies(varied_fixture(op, random), seed=seed)
+        assert_passes(varied_fixture(op, random), seed=seed)
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_the_small_target_verifies(op):
+    random = Random(f"small {op}")
+    for seed in range(2):
+        document = random_request(op, random)
+        try:
+            assert_passes(document, target=TARGETS["small"], seed=seed)
+        except expanders.Declined as declined:
+            # It has no source of noise and no integer division.
+            assert "StandardNormal" in str(declined) or "int" in str(described(document, "input_desc"))
+
+
+@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+@pytest.mark.parametrize("op", OPS)
+def test_the_gradient_verifies_or_there_is_none(op, target):
+    random = Random(f"{target.name == 'akg'} {op}")
+    for seed in range(2):
+        try:
+            assert_passes(random_request(op, random), target=target, backward=True, seed=seed)
+        except expanders.Declined as declined:
+            assert "so it has no gradient" in str(declined)
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -39,7 +63,7 @@ def test_an_unknown_size_verifies_or_is_declined_with_a_reason(op):
         for shape in shapes:
             shape[0] = -1 if shape[0] == first else shape[0]
         try:
-            assert_verifies(document)
+            assert_passes(document)
         except expanders.Declined as declined:
             assert "-1" in str(declined)
 

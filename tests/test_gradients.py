@@ -21,7 +21,8 @@ from .varied_fixtures import OPS
 
 def backward(document, cell=None):
     graph = expansion_of(document, Options(backward=True), cell=cell).graph.dump()
-    assert list(rules.violations(graph, load(graph), zero_factor_is_asked_for="other" in str(document))) == []
+    asks_for_zero = any(map(rules.multiplies_by_zero, expansion_of(document, cell=cell).graph.nodes))
+    assert list(rules.violations(graph, load(graph), asks_for_zero)) == []
     return graph
 
 
@@ -80,6 +81,7 @@ PRIMITIVE_CASES = [
             "Atan",
             "Log1p",
             "Expm1",
+            "Erfc",
         ]
     ],
     *[(f"Reduce{kind}", X, OVER) for kind in ("Sum", "Max", "Min", "Prod")],
@@ -163,7 +165,7 @@ def test_every_primitive_with_float_operands_and_results_has_its_bprop_tested():
     untested = (
         ours
         - {case[0] for case in PRIMITIVE_CASES}
-        - {"CReal", "CImag", "Complex", "Assign", "InplaceAssign", "Erfc"}
+        - {"CReal", "CImag", "Complex", "Assign", "InplaceAssign"}
     )
     assert all(
         name.startswith(("Logical", "Is", "Less", "Greater", "Arg", "Standard", "Fill", "Iota", "ElemAny"))

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from expanders.checks.verify import verify
 from expanders.expansion import catalogue
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.vm import reference
 
+from .composites import composite
 from .support import ROOT, assert_verifies, gkernel, graph_of, request, save
 from .varied_fixtures import OPS, Draft, accepts, fixtures_of
+from .verifying import assert_passes, mismatches, verdict_on
 
 MUTANTS = str(ROOT / "tests" / "mutants.py")
 FORWARD = {
@@ -64,41 +65,10 @@ def test_a_plugins_fault_is_caught_and_its_sound_twin_passes(report, text):
     assert FORWARD.get(text, "gradient of input 0 (x): MISMATCH on ordinary") in report("Faulty", text)
 
 
-def verdict_on(text, graph, **options):
-    source, options = request(text) if isinstance(text, str) else text, Options(**options)
-    return verify("", expansion_of(source, options), graph, source=source, options=options)
-
-
 def replaced(graph, old, new):
     text = json.dumps(graph)
     assert old in text
     return json.loads(text.replace(old, new))
-
-
-def composite(inputs, *steps):
-    """`composite("x:f32[4]", "y:f32[4] Add x 1")`: a number is a constant, and the last step the output."""
-    tensors = {}
-
-    def tensor(word, dtype=None):
-        name, _, type_text = word.partition(":")
-        if type_text:
-            described = request(f"Op {type_text}")["expand_info"]["input_desc"][0]
-            tensors[name] = {**described, "tensor_name": name}
-        elif name not in tensors:
-            return {**tensor("c:f32[1]"), "data_type": dtype, "value": json.loads(name)}
-        return tensors[name]
-
-    document = {"composite": True, "op": "main", "platform": "AKG", "process": "cuda", "op_desc": []}
-    document["input_desc"] = [[tensor(word)] for word in inputs.split()]
-    for step in steps:
-        results, op, *words = step.split()
-        outputs = [tensor(word) for word in results.split("+")]
-        attrs = request(" ".join([op, *(word for word in words if "=" in word)]), flat=True)["attr"]
-        operands = [[tensor(word, outputs[0]["data_type"])] for word in words if "=" not in word]
-        document["op_desc"].append(
-            {"name": op, "attr": attrs, "input_desc": operands, "output_desc": outputs}
-        )
-    return {**document, "output_desc": outputs[:1]}
 
 
 @pytest.mark.parametrize(
@@ -132,39 +102,44 @@ def test_a_graph_without_its_epsilon_is_caught(dtype, epsilon):
 
 def test_the_root_of_a_square_is_no_absolute_value():
     def softsign(*magnitude):
-        return composite("x:f32[4]", *magnitude, "d:f32[4] Add a 1.0", "y:f32[4] RealDiv x d")
+        steps = "d = Add a f32:1.0 -> f32[4]", "y = RealDiv x d -> f32[4]"
+        return composite("x:f32[4]", *magnitude, *steps, outputs="y")
 
-    assert verdict_on("Softsign f32[4]", softsign("a:f32[4] Abs x")).status == 0
-    verdict = verdict_on("Softsign f32[4]", softsign("s:f32[4] Mul x x", "a:f32[4] Sqrt s"))
-    assert (verdict.status, "over the range of float32" in verdict.details[0]) == (1, True)
+    sound = verdict_on("Softsign f32[4]", softsign("a = Abs x -> f32[4]"))
+    assert (sound.status, sound.details[1]) == (0, "output 0 (y): WARNING at input inf: got nan, wanted 1")
+    faulty = softsign("s = Mul x x -> f32[4]", "a = Sqrt s -> f32[4]")
+    assert "over the range of float32" in mismatches("Softsign f32[4]", faulty)[0]
 
 
 def test_a_layer_norm_that_amplifies_the_rounding_of_its_mean_is_caught():
     row, whole, axis = "f32[1,1]", "f32[1,768]", "axis=[1] keep_dims=true"
     graph = composite(
         f"x:{whole} gamma:f32[768] beta:f32[768]",
-        *(f"s:{row} ReduceSum x {axis}", f"mean:{row} RealDiv s 768.0", f"c:{whole} Sub x mean"),
-        *(f"q:{whole} Mul c c", f"t:{row} ReduceSum q {axis}", f"variance:{row} RealDiv t 768.0"),
-        *(f"e:{row} Add variance 1e-12", f"r:{row} Rsqrt e", f"n:{whole} Mul c r"),
-        *(f"g:{whole} Mul n gamma", f"y:{whole} Add g beta"),
+        f"s = ReduceSum x {axis} -> {row}",
+        f"mean = RealDiv s f32:768.0 -> {row}",
+        f"c = Sub x mean -> {whole}",
+        f"q = Mul c c -> {whole}",
+        f"t = ReduceSum q {axis} -> {row}",
+        f"variance = RealDiv t f32:768.0 -> {row}",
+        f"e = Add variance f32:1e-12 -> {row}",
+        f"r = Rsqrt e -> {row}",
+        f"n = Mul c r -> {whole}",
+        f"g = Mul n gamma -> {whole}",
+        f"y = Add g beta -> {whole}",
+        outputs="y mean variance",
     )
-    graph["output_desc"] += [graph["op_desc"][index]["output_desc"][0] for index in (1, 5)]
-    details = verdict_on(f"LayerNorm {whole} f32[768] f32[768] epsilon=1e-12", graph).details
-    assert [line.split(" at ")[0] for line in details if "MISMATCH" in line] == [
-        "output 0 (y): MISMATCH on constant inputs"
-    ]
+    (line,) = mismatches(f"LayerNorm {whole} f32[768] f32[768] epsilon=1e-12", graph)
+    assert line.startswith("output 0 (y): MISMATCH on constant inputs")
 
 
 def test_a_graph_that_needs_its_shape_is_swept_in_parts():
     def square(*steps):
-        flip = "Transpose {} perm=[1,0]"
-        return composite(
-            "x:f32[2,3]", f"t:f32[3,2] {flip.format('x')}", *steps, f"y:f32[2,3] {flip.format('s')}"
-        )
+        there, back = "t = Transpose x perm=1,0 -> f32[3,2]", "y = Transpose s perm=1,0 -> f32[2,3]"
+        return composite("x:f32[2,3]", there, *steps, back, outputs="y")
 
-    assert verdict_on("Square f32[2,3]", square("s:f32[3,2] Mul t t")).status == 0
-    clipped = square("m:f32[3,2] Minimum t 1e6", "s:f32[3,2] Mul m m")
-    assert "MISMATCH over the range" in verdict_on("Square f32[2,3]", clipped).details[0]
+    assert_passes("Square f32[2,3]", square("s = Mul t t -> f32[3,2]"))
+    clipped = square("m = Minimum t f32:1e6 -> f32[3,2]", "s = Mul m m -> f32[3,2]")
+    assert "MISMATCH over the range" in mismatches("Square f32[2,3]", clipped)[0]
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
@@ -196,9 +171,69 @@ def test_a_gradient_that_is_off_by_a_factor_is_caught(text, factor, dtype):
 
 
 def test_a_gradient_that_is_nan_where_the_op_is_smooth_is_caught():
-    steps = "s:f32[64] Mul x x", "q:f32[64] RealDiv s x", "d:f32[64] Add q q", "dx:f32[64] Mul d dy"
-    (line,) = verdict_on("Square f32[64]", composite("x:f32[64] dy:f32[64]", *steps), backward=True).details
+    steps = [
+        f"{each} -> f32[64]" for each in ("s = Mul x x", "q = RealDiv s x", "d = Add q q", "dx = Mul d dy")
+    ]
+    (line,) = mismatches(
+        "Square f32[64]", composite("x:f32[64] dy:f32[64]", *steps, outputs="dx"), backward=True
+    )
     assert ("MISMATCH on tied inputs" in line, "got nan, wanted 0" in line) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "results"),
+    [
+        ("LayerNorm f16[64,4096,4096] f16[4096] f16[4096] begin_norm_axis=2 begin_params_axis=2", ""),
+        ("BatchNorm f32[256,64,512,512] f32[64] f32[64] f32[64] f32[64] is_training=true", ""),
+        ("Softmax f16[4096,48,512,16,16]@FRACTAL_NZ", "f16[4096,48,512,16,16]@FRACTAL_NZ"),
+        ("FillV2 f32[1] shape=65536,65536", "f32[65536,65536]"),
+        ("Tile f32[1000,1000] multiples=100,100", "f32[100000,100000]"),
+        ("Slice f32[100000,100000] begin=50000,7 size=40000,-1", "f32[40000,99993]"),
+        ("Gather f32[50000,4096] i32[512,4096]", ""),
+        ("HShrink f32[-1,2000000000]", ""),
+    ],
+    ids=lambda value: value.split(" ")[0] if " " in value else "",
+)
+def test_a_request_too_large_to_run_is_verified_at_smaller_sizes(text, results):
+    note, *lines = assert_passes(request(text, results), max_memory=2**23)
+    assert note.startswith("verified at smaller sizes")
+    assert lines and all(": right; " in line for line in lines)
+
+
+STANDING_OVER = """
+import numpy as np
+from expanders import expander, vm_impl_registry
+
+expander("SqrtGrad")(lambda y, dy: abs(y) * dy)
+vm_impl_registry.register("SqrtGrad")(lambda primitive: lambda y, dy: y * dy)
+expander("Sigmoid")(lambda x: 2 * x)
+expander("LogSoftmax")(lambda x: (1 + x) - 1)
+vm_impl_registry.register("LogSoftmax")(lambda primitive: lambda x: x)
+for name in ("Log1p", "Concat", "Softplus"):
+    expander(name)(lambda x: -x)
+    vm_impl_registry.register(name)(lambda primitive: np.negative)
+
+
+def absolute(primitive):
+    return lambda x: x
+
+
+absolute.absolute_near_zero = True
+vm_impl_registry.register("Rounded")(absolute)
+expander("Rounded")(lambda x: (1 + x) - 1)
+"""
+
+
+def test_a_plugins_op_answers_to_its_own_definition_domain_and_bound(workdir):
+    Path("p.py").write_text(STANDING_OVER)
+    labels = {
+        # Right only on the built-in op's domain, only by the built-in's bound, and without a definition.
+        **{"SqrtGrad f32[8]": "FAIL", "LogSoftmax": "FAIL", "Sigmoid": "DECLINED"},
+        **dict.fromkeys(("Log1p", "Concat", "Softplus", "Rounded"), "ok"),
+    }
+    paths = [save(f"{index}.json", request(f"{text} f32[8]")) for index, text in enumerate(labels)]
+    lines = gkernel("--plugin", "p.py", "verify", *paths).stdout.splitlines()[:-1]
+    assert [line.split()[0] for line in lines if not line.startswith(" ")] == list(labels.values())
 
 
 @pytest.mark.parametrize("op", OPS)

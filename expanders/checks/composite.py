@@ -95,7 +95,9 @@ def _each_part(
 
 
 def _faults_of(node: Node, found: list[Finding]) -> Iterator[Finding]:
-    return (Finding(f"{nodes.place(node)}: {each.line}") for each in found if each.is_fault)
+    for each in found:
+        if each.is_fault or each.is_warning:
+            yield each._replace(line=f"{nodes.place(node)}: {each.line}")
 
 
 def _count(kinds: int) -> Iterator[Finding]:

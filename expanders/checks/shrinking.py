@@ -50,18 +50,21 @@ def _candidates(document: Json, factor: int) -> Iterator[Json]:
 
     _mapped(document, note)
     is_blocked = formats.FRACTAL_NZ in str(document).upper()
-    for old in sorted(sizes, key=lambda size: (-size.axis, -size.value)):
+    fixed = {size for size in sizes if is_blocked and size.value == formats.BLOCK}
+    # Last the large ones together, for sizes that bound one another, as a slice's do.
+    groups = [{size} for size in sorted(sizes - fixed, key=lambda size: (-size.axis, -size.value))]
+    for group in [*groups, {size for size in sizes if size.value > _LARGEST_AXIS}]:
         # By a power of 2, so that sizes which divided one another mostly still do.
-        shifts = range(0 if is_blocked and old.value == formats.BLOCK else (factor - 1).bit_length(), 0, -1)
-        for new in dict.fromkeys(max(old.value >> shift, 2) for shift in shifts):
-            candidate = _mapped(document, partial(_replaced, old, new))
+        most = min((factor - 1).bit_length(), max((size.value for size in group), default=2).bit_length() - 1)
+        for shift in range(most, 0, -1):
+            candidate = _mapped(document, partial(_halved, group, shift))
             yield candidate
             if not is_graph(document):
                 yield _with_any_output_shapes(candidate)
 
 
-def _replaced(old: _Size, new: int, size: _Size) -> int:
-    return new if size.value == old.value and old.axis in (0, size.axis) else size.value
+def _halved(group: set[_Size], times: int, size: _Size) -> int:
+    return size.value if group.isdisjoint((size, size._replace(axis=0))) else max(size.value >> times, 2)
 
 
 def _mapped(value: Any, change: Callable[[_Size], int], key: str = "", axis: int = 0) -> Any:

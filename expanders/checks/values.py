@@ -35,6 +35,7 @@ class Settings(NamedTuple):
 class Finding(NamedTuple):
     line: str
     is_fault: bool = True
+    is_warning: bool = False
 
 
 class Comparison:
@@ -71,7 +72,7 @@ class Comparison:
                 measurements = verification.measure(oracle, self.planned, settings.seed)
         except InvalidGraph as error:
             return [*found, Finding(str(error))]
-        return found + [Finding(str(each), not each.worst.is_right) for each in measurements]
+        return found + [Finding(str(each), each.is_fault, each.only_warns) for each in measurements]
 
 
 def at_a_size_that_runs(comparison: Comparison, source: Json | None, settings: Settings) -> list[Finding]:

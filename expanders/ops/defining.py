@@ -1,7 +1,7 @@
 """How a definition and its domain are registered, and the helpers that definitions share."""
 
 import inspect
-from functools import partial
+from functools import cache, partial
 from typing import Any, Callable, Optional
 
 import numpy as np
@@ -20,8 +20,13 @@ def definition_key(op: str) -> str:
     return f"op:{op}" if op in BUILT_IN else op
 
 
+@cache
+def _parameters(function: Function) -> "tuple[str, ...]":
+    return tuple(inspect.signature(function).parameters)
+
+
 def _with_attrs(function: Function, attrs: "dict[str, Any]") -> Function:
-    parameters = inspect.signature(function).parameters
+    parameters = _parameters(function)
     return partial(function, **{name: value for name, value in attrs.items() if name in parameters})
 
 
@@ -42,7 +47,7 @@ def definition(
 
         def into_domain(*arrays: Array, **attrs: Any) -> Any:
             if ranges:
-                names = inspect.signature(function).parameters
+                names = _parameters(function)
                 arrays = tuple(ranges[name](x) if name in ranges else x for name, x in zip(names, arrays))
             return _with_attrs(domain, attrs)(*arrays) if domain else arrays
 

@@ -22,7 +22,6 @@ from expanders.vm.oracle import Oracle
 from expanders.vm.planning import Plan
 from expanders.vm.tolerance import Worst
 
-_REGIMES = ("ordinary", "positive", "tied", "small", "wide", "large")
 _TOLERANCE = 1e-3
 # Relative to each element. Wider than float32's rounding, so that it sees a kink which that may cross.
 _STEP = 2.0**-20
@@ -47,7 +46,7 @@ class _Slope(NamedTuple):
 def measure(oracle: Oracle, planned: Plan, interface: Interface, seed: int) -> list[Measurement]:
     """The most telling element of each gradient."""
     found: list[Measurement] = []
-    for regime in (each for each in _REGIMES if each in oracle.regimes):
+    for regime in oracle.gradient_regimes:
         with np.errstate(all="ignore"):
             found += _Trial(oracle, planned, interface, regime, seed).measure()
     measured = {each.label for each in found}

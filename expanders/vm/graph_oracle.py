@@ -25,6 +25,9 @@ _UNROUNDED = {**dict.fromkeys(dtypes.FLOATS, "float64"), "complex64": "complex12
 class GraphOracle(Oracle):
     # Extreme inputs are for each node alone: one node's would reach the next as anything.
     regimes = ("ordinary", "positive", "tied", "small")
+    # At a tie, the kinks of two nodes may cancel, and the chain rule then says nothing of the derivative.
+    gradient_regimes = ("ordinary", "positive")
+    amplifies_rounding = True
 
     def __init__(self, graph: Graph, forced: str | None) -> None:
         self.graph, self.forced = graph, forced

@@ -15,9 +15,16 @@ class Measurement(NamedTuple):
     worst: Worst
     # The step to blame for a mismatch, if one is known.
     cause: str = ""
+    only_warns: bool = False
+
+    @property
+    def is_fault(self) -> bool:
+        return not (self.worst.is_right or self.only_warns)
 
     def __str__(self) -> str:
-        verdict = "right; furthest off" if self.worst.is_right else "MISMATCH"
+        verdict = (
+            "right; furthest off" if self.worst.is_right else "WARNING" if self.only_warns else "MISMATCH"
+        )
         line = f"{self.label}: {verdict} {self.where}: got {self.worst.got:.9g}, wanted {self.worst.want:.9g}"
         return f"{line} ({self.cause})" if self.cause else line
 
@@ -28,9 +35,10 @@ def on(regime: str, worst: Worst) -> str:
 
 def most_telling(measurements: Iterable[Measurement]) -> list[Measurement]:
     """One for each label. A mismatch on ordinary inputs says more than a later, worse one on odd inputs."""
-    found: dict[str, Measurement] = {}
+    found: dict[tuple[str, bool], Measurement] = {}
     for each in measurements:
-        earlier = found.setdefault(each.label, each).worst
+        key = each.label, each.only_warns
+        earlier = found.setdefault(key, each).worst
         if earlier.is_right and each.worst.excess > earlier.excess:
-            found[each.label] = each
+            found[key] = each
     return list(found.values())

@@ -31,6 +31,7 @@ class Oracle(ABC):
     # Has the inputs and outputs of the forward graph, but for inputs that were attrs.
     graph: Graph
     regimes: Sequence[str]
+    gradient_regimes: Sequence[str]
     input_names: Sequence[str]
     output_names: Sequence[str]
     input_shapes: Sequence[Shape]
@@ -45,6 +46,8 @@ class Oracle(ABC):
     absolute_near_zero = False
     # Whether a NaN among the results wanted must be met.
     defines_nan = True
+    # Whether one step's rounding error may flip a later comparison, or take a later step across a pole.
+    amplifies_rounding = False
     # The absolute error that the results wanted may themselves have.
     uncertainty = 0.0
 
@@ -81,6 +84,7 @@ class OpOracle(Oracle):
 
     call: Call
     regimes = ("ordinary", "tied", "small", "tiny", "wide", "large", "large positive", "constant")
+    gradient_regimes = ("ordinary", "tied", "small", "wide", "large")
 
     def __init__(self, call: Call, kept: Sequence[int] | None = None) -> None:
         """`kept` has the positions of the op's outputs that the graph gives, where it gives only some."""

@@ -60,21 +60,29 @@ def measure(oracle: Oracle, planned: Plan, seed: int, narrow_step: str) -> Itera
     x = widest(x)
     wanted = oracle.elementwise(x).outputs
     for position, (node, got, want) in enumerate(zip(planned.graph.outputs, outputs, wanted)):
+        precision = (
+            _narrower(dtypes.PART.get(node.dtype, node.dtype), working)
+            if node.dtype in dtypes.INEXACT
+            else ""
+        )
         # Elsewhere the definition has itself overflowed, or met infinity times 0 where there is a limit.
-        defined = np.where(np.isfinite(x), np.isfinite(want), np.isnan(x) == np.isnan(want))
-        at, got, want = x[defined], got[defined], want[defined]
-        allowed = np.zeros(want.shape)
-        if node.dtype in dtypes.INEXACT:
-            precision = _narrower(dtypes.PART.get(node.dtype, node.dtype), working)
-            allowed = tolerance.relative_allowance(want, precision, faithful=bool(narrow_step))
-            allowed += oracle.uncertainty + oracle.absolute_near_zero * tolerance.RELATIVE[precision]
-            allowed += perturbation.CONDITIONING * _sensitivity(oracle, at, want, position, working)
-        worst = tolerance.worst(got, want, node.dtype, allowed)
-        if want.size:
-            where = f"over the range of {dtype}, at input {at[worst.position]:.9g}"
-            yield Measurement(
-                oracle.output_label(position), where, worst, "" if worst.is_right else narrow_step
-            )
+        in_range = np.isfinite(x) & np.isfinite(want)
+        beyond = ~np.isfinite(x) & (np.isnan(x) == np.isnan(want))
+        for chosen in (each for each in (in_range, beyond) if each.any()):
+            at, allowed = x[chosen], np.zeros(chosen.sum())
+            if precision:
+                allowed = tolerance.relative_allowance(want[chosen], precision, faithful=bool(narrow_step))
+                allowed += oracle.uncertainty + oracle.absolute_near_zero * tolerance.RELATIVE[precision]
+                allowed += perturbation.CONDITIONING * _sensitivity(
+                    oracle, at, want[chosen], position, working
+                )
+            worst = tolerance.worst(got[chosen], want[chosen], node.dtype, allowed)
+            label, place = oracle.output_label(position), f"at input {at[worst.position]:.9g}"
+            if chosen is in_range:
+                cause = "" if worst.is_right else narrow_step
+                yield Measurement(label, f"over the range of {dtype}, {place}", worst, cause)
+            elif not worst.is_right:
+                yield Measurement(label, place, worst, only_warns=True)
 
 
 def _narrower(*floats: str) -> str:

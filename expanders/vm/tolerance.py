@@ -63,6 +63,7 @@ def worst(got: Array, want: Array, dtype: str, allowed: Array) -> Worst:
             want = rounded(want, dtype)
             same = got == want
             error = np.maximum(np.abs(got.astype(float) - want.astype(float)), 1)
+        same = same | np.isinf(allowed)
         error = np.where(same, 0, np.nan_to_num(error, nan=np.inf, posinf=np.inf))
         excess = np.where(same, 0, np.nan_to_num(error / allowed, nan=np.inf, posinf=np.inf))
     at = np.unravel_index(np.argmax(excess), excess.shape)

@@ -102,7 +102,7 @@ def _compare(
         allowed = tolerance.allowance(want, node.dtype, forced, oracle.absolute_near_zero)
         allowed = allowed + oracle.uncertainty * (node.dtype in dtypes.INEXACT)
         worst, cause = tolerance.worst(value, want, node.dtype, allowed), ""
-        if not worst.is_right and (node.dtype in dtypes.INEXACT or oracle.call is None):
+        if not worst.is_right and (node.dtype in dtypes.INEXACT or oracle.amplifies_rounding):
             # Where terms cancel, no graph can do better than the rounding of its inputs allows.
             spreads = spreads or _spreads(oracle, inputs, wanted, regime in ("tied", "constant"))
             allowed = allowed + perturbation.CONDITIONING * spreads[position]
@@ -121,6 +121,10 @@ def _spreads(oracle: Oracle, inputs: Sequence[Array], wanted: Outcome, has_ties:
     spreads = [np.zeros(np.shape(centre)) for centre in centres]
     for outcome, weight in oracle.perturbed(inputs, has_ties):
         for spread, centre, other in zip(spreads, centres, _results(outcome)):
-            if centre is not None:
-                np.maximum(spread, weight * perturbation.spread(centre, [other]), out=spread)
+            if centre is None:
+                continue
+            np.maximum(spread, weight * perturbation.spread(centre, [other]), out=spread)
+            if oracle.amplifies_rounding:
+                at_a_pole = ~(np.isfinite(centre) & np.isfinite(other))
+                spread[at_a_pole & ~np.isclose(centre, other, equal_nan=True)] = np.inf
     return spreads
