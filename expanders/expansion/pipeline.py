@@ -53,7 +53,7 @@ def expand_call(call: Call) -> Graph:
         if builder.variables:
             graph = precision.narrowed(graph, builder, is_forced=bool(forced))
         if has_formats:
-            graph = layout.store(graph, stored, contract)
+            graph = layout.store(graph, stored, contract, attrs.get("channels_last", False))
         if contract:
             graph.output_formats = checked_formats(call, graph.outputs, contract)
         return graph

@@ -49,9 +49,20 @@ def _check_formats_agree(stored: dict[Tensor, Tensor]) -> None:
         )
 
 
-def store(graph: Graph, stored: Sequence[Tensor], wanted: Sequence[TensorType] | None) -> Graph:
-    """The graph over the stored inputs, with a format for each output."""
+def store(
+    graph: Graph, stored: Sequence[Tensor], wanted: Sequence[TensorType] | None, channels_last: bool
+) -> Graph:
+    """The graph over the stored inputs, with a format for each output.
+
+    `channels_last` says that the op read its first input so, and then an image that it gives is so too.
+    """
     natural = [_natural_format(result, graph.inputs, stored) for result in graph.outputs]
+    if channels_last and stored[0].format in formats.CHANNELS_LAST:
+        rank = len(stored[0].shape)
+        natural = [
+            stored[0].format if len(y.shape) == rank > 2 else format
+            for y, format in zip(graph.outputs, natural)
+        ]
     if any(logical is not x for logical, x in zip(graph.inputs, stored)):
         in_blocks = [
             _wants_blocks(result, format, wanted[position] if wanted else None)

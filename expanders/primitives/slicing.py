@@ -151,6 +151,7 @@ Concat = moving(
     "Concat",
     (_X, Signature("others", kind=Kind.VARIADIC), keyword("axis", one_integer, 0)),
     shape=_concatenated,
+    keeps_format=True,
     kernel=lambda np, *parts, axis: np.concatenate(parts, axis),
     gradient=_concat_gradient,
 )

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from math import prod
 from typing import Any, Callable
 
 from expanders import primitives as p
-from expanders.ir import shapes, sizes
+from expanders.ir import dtypes, shapes, sizes
 from expanders.ir.node import Attrs, Node, TensorType
 from expanders.ir.primitive import Lowering, Primitive
 from expanders.ir.tensor import BUILT_IN, Tensor
@@ -19,6 +20,22 @@ def respelt(spell: Callable[..., Tensor]) -> Objection:
     return Objection([Lowering(spell, exact=True)])
 
 
+def _spread(x: Tensor, joint: shapes.Shape, operands: Sequence[Tensor]) -> Tensor:
+    """BroadcastTo cannot state an unknown size. Ones that are computed from the operands can have it."""
+    if shapes.is_static(joint) or x.dtype in dtypes.COMPLEXES:
+        return x.broadcast_to(joint)
+    if shapes.needs_no_broadcast(x.shape, joint) and x.shape:
+        return x
+    models = [each for each in operands if not shapes.is_scalar(each.shape)]
+    whole = [each for each in models if shapes.needs_no_broadcast(each.shape, joint)]
+    first, *others = (
+        p.Maximum((each if each.dtype == "bool" else each < 1).astype("int32"), 1)
+        for each in whole[:1] or models
+    )
+    ones = prod(others, start=first)
+    return (x.astype("int32") * ones).astype("bool") if x.dtype == "bool" else x * ones.astype(x.dtype)
+
+
 def _operands_are_spread(node: Node) -> Objection | None:
     """Select and Complex do not broadcast a tensor."""
     primitive, shape = node.primitive, node.shape
@@ -29,7 +46,9 @@ def _operands_are_spread(node: Node) -> Objection | None:
     def spread(*operands: Tensor) -> Tensor:
         joint = primitive.infer(operands, {})[0]
         kept = primitive is p.Select
-        whole: Tensor = primitive(*[x if x.is_constant and kept else x.broadcast_to(joint) for x in operands])
+        whole: Tensor = primitive(
+            *[x if x.is_constant and kept else _spread(x, joint, operands) for x in operands]
+        )
         return whole
 
     return respelt(spread)

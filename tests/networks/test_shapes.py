@@ -132,6 +132,41 @@ def test_a_product_has_its_requests_dst_type(dtype, dst_type, value, inner):
     assert (product.dtype.name, product.item()) == (dst_type, inner * value**2)
 
 
+@each_target
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{ATTENTION} f16[-1,4,5,8] f16[-1,2,5,8] f16[-1,2,5,8] is_causal=true",
+        f"{ATTENTION} f16[-1,2,-1,8] f16[-1,2,-1,8] f16[-1,2,-1,8] bool[-1,1,1,-1]",
+        "MaskedFill f32[-1,2] bool[2] f32[1]",
+        "MaskedFill i32[-1,1] bool[1,-1] i32[]",
+        "MaskedFill bool[2] bool[-1,1] bool[1]",
+        "MaskedFill f32[-2] bool[-2] f32[1]",
+        "CrossEntropyLoss f32[-1,5] i32[-1] f32[5] label_smoothing=0.1",
+        "OneHotExt i32[-1] f32[] f32[] num_classes=3",
+        "LogSumExp f32[-1,3] dim=1",
+        "Dense f16[-1,-1,4] f16[3,4] f16[3]",
+        "GroupNorm f32[-1,4,3] num_groups=2",
+        "MaxPool2D f32[-1,4,6,2] kernel_size=2 padding=1",
+    ],
+)
+def test_an_unknown_size_passes_through_where_the_op_does_not_need_it(text, target):
+    assert_verifies(text, target)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "MaxPool2D f32[1,4,6,2]@NHWC kernel_size=3 padding=1",
+        "Conv2D f32[1,4,5,4]@NHWC f32[6,2,3,2]@NHWC groups=2",
+        "Conv2D f32[1,4,5,4]@NHWC f32[6,1,1,4]@NHWC",
+        "Concat f32[1,2,3,4]@NHWC f32[1,2,3,5]@NHWC axis=3",
+    ],
+)
+def test_an_image_with_its_channels_last_says_so(text):
+    assert graph_for(text, SMALL)["output_desc"][0]["format"] == "NHWC"
+
+
 def image(random, channels, sizes, channels_last):
     shape = [random.randint(1, 2), *sizes, channels] if channels_last else [2, channels, *sizes]
     return f"f32{shape}{'@NHWC' * channels_last}".replace(" ", "")

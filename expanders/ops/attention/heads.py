@@ -1,7 +1,7 @@
 """The steps of attention, on tensors of [batch, heads, length, size]."""
 
 import math
-from typing import Optional, Union
+from typing import Optional
 
 from expanders.ops import Tensor, full, iota, matmul, minimum, rsqrt, tanh, where, with_derivative
 from expanders.ops.exponentials import is_all_masked, shifted_exponentials
@@ -29,9 +29,9 @@ def softcapped(scores: Tensor, cap: float) -> Tensor:
     return cap * tanh(scores / cap)
 
 
-def causal_mask(queries: int, keys: int, offset: Union[Tensor, int] = 0) -> Tensor:
-    """[queries, keys], true where query i may see the key: from 0 to i + offset."""
-    return iota(keys) <= iota(queries).reshape((queries, 1)) + offset
+def causal_mask(queries: int, keys: int) -> Tensor:
+    """[queries, keys], true where query i may see the key: from 0 to i."""
+    return iota(keys) <= iota(queries).reshape((queries, 1))
 
 
 def masked(scores: Tensor, mask: Tensor) -> Tensor:
