@@ -7,11 +7,11 @@ import pytest
 
 import expanders
 from expanders.checks import rules
-from expanders.expansion import targets
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.ir import dtypes
 from expanders.support.errors import Declined
+from expanders.targets.akg import AKG
 from expanders.wire.loading import load
 
 from ..networks.support import CASES as NETWORK_CASES
@@ -23,10 +23,12 @@ DISPENSABLE = [
     *("Sub", "Neg", "Abs", "Sqrt", "Rsqrt", "Reciprocal", "RealDiv", "Tanh", "Erf", "Pow"),
     *("Maximum", "Minimum", "Greater", "ReduceMin", "Argmax", "Tile", "IsNan"),
 ]
-REDUCED = [
-    *(targets.resolve("akg", without=[name]) for name in DISPENSABLE),
-    *(targets.resolve(SMALL, without=[name]) for name in DISPENSABLE if name in SMALL.primitives),
-]
+REDUCED = {
+    f"{label} without {name}": (whole, name)
+    for label, whole in (("akg", AKG), ("small", SMALL))
+    for name in DISPENSABLE
+    if name in whole.primitives
+}
 
 each_case = pytest.mark.parametrize("name", CASES)
 
@@ -54,7 +56,7 @@ def test_a_case_is_right_on_the_small_target(name):
 @each_case
 def test_a_gradient_on_the_small_target_is_that_on_akg(name):
     try:
-        wanted = reply(name, targets.resolve("akg"), backward=True)
+        wanted = reply(name, AKG, backward=True)
     except Declined:
         with pytest.raises(Declined):
             reply(name, SMALL, backward=True)
@@ -68,10 +70,9 @@ def test_a_gradient_on_the_small_target_is_that_on_akg(name):
         assert_close(gradient, want.astype(complex if dtype in dtypes.COMPLEXES else float), dtype)
 
 
-@pytest.mark.parametrize("target", REDUCED, ids=lambda target: target.name)
-def test_the_cases_that_used_a_primitive_are_right_without_it(target):
-    whole = SMALL if target.primitives < SMALL.primitives else targets.resolve("akg")
-    (missing,) = whole.primitives - target.primitives
+@pytest.mark.parametrize(("whole", "missing"), REDUCED.values(), ids=REDUCED)
+def test_the_cases_that_used_a_primitive_are_right_without_it(whole, missing):
+    target = whole.without([missing])
     for name, case in EVERY_CASE.items():
         if missing in primitives_used(name, whole):
             assert_meets_case(case, *expanders.run(reply(name, target), case_inputs(case)))
