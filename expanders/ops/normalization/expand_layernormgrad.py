@@ -17,7 +17,7 @@ def expand_layernormgrad(
     begin_params_axis: Axis = 1,
     epsilon: Annotated[NonNegative, FlatDefault(1e-12)] = 1e-11,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The gradient of LayerNorm, given x's own statistics."""
+    """The gradient of LayerNorm, given x's own statistics. In a flat request epsilon defaults to 1e-12."""
     axes, batch_axes = axes_from(x, begin_norm_axis), range(x.axis(begin_params_axis))
     expect_shape(x.shape, dy=dy)
     expect_shape(statistic_shape(x, axes), variance=variance, mean=mean)

@@ -30,7 +30,7 @@ def sum_ext(x: Array, dim: Any = None, keepdim: bool = False, dtype: Any = None)
 
 @definition("SquareSumV1")
 def square_sum(x: Array, axis: Any = None) -> Array:
-    return np.sum(x**2, over(axis))
+    return np.sum(np.square(x, dtype=np.result_type(x.sum())), over(axis))
 
 
 @definition("SquareSumAll")
