@@ -40,6 +40,12 @@ class ModelExpansion:
     ) -> None:
         if not model.HasField("graph") or not model.opset_import:
             raise InvalidDocument("not an ONNX model, or one that is cut short: it has no graph or no opset")
+        texts = [text for node in protos.all_nodes(model) for text in (node.op_type, node.domain)]
+        # Protobuf gives bytes for a string that is not UTF-8.
+        if not all(
+            isinstance(text, str) for text in (*texts, *protos.all_names(model), *protos.opsets_of(model))
+        ):
+            raise InvalidDocument("the model is damaged: a name in it is not text")
         self.model = model
         self.opsets = protos.opsets_of(model)
         self.opsets.setdefault(protos.STANDARD, _OPSET_FOR_IR_VERSION.get(max(model.ir_version, 6), 17))
@@ -117,7 +123,9 @@ class ModelExpansion:
                 self.on_expanded(node, scope)
                 return nodes
         bodies = [
-            self._expand_graph(body, scope.enter(body, node), known.new_child())
+            self._expand_graph(
+                body, scope.enter(body, node), ChainMap() if scope.is_shadowed_by(body) else known.new_child()
+            )
             for body in protos.subgraphs(node)
         ]
         scope.carry(node, bodies)

@@ -87,7 +87,8 @@ class Scope:
         """The scope of a graph. `overridable`: whether a caller may feed an input that has an initializer."""
         inner = Scope(self.opsets, self.load)
         inner.types, inner.constants = self.types.new_child(), self.constants.new_child()
-        inner.origins, inner._serial = self.origins.new_child(), self._serial
+        inner.origins = ChainMap() if self.is_shadowed_by(graph) else self.origins.new_child()
+        inner._serial = self._serial
         inner.stated = {each.name: each.type for each in (*graph.value_info, *graph.output)}
         for tensor in graph.initializer:
             inner.declare(tensor.name, tensor_type(tensor.data_type, tensor.dims), tensor)
@@ -97,9 +98,14 @@ class Scope:
         for value in graph.input:
             if overridable or value.name not in inner.types.maps[0]:
                 known = value.type if value.type.WhichOneof("value") else fed.get(value.name, _NO_TYPE)
-                inner.declare(value.name, unnamed(known))
+                inner.declare(value.name, _rank_only(known) if owner else unnamed(known))
         inner.namesakes = {**self.namesakes, **inner._namesakes(graph)}
         return inner
+
+    def is_shadowed_by(self, graph: GraphProto) -> bool:
+        """Whether a name means something else inside it, so that nothing from here may be used there."""
+        names = protos.given_names(graph).union(*(node.output for node in graph.node))
+        return any(name in self.types for name in names if name)
 
     def _namesakes(self, graph: GraphProto) -> dict[str, str]:
         first: dict[Dims, str] = {}
@@ -166,7 +172,7 @@ class Scope:
         for name in only or filter(None, node.output):
             proto, stated = inferred.get(name, _NO_TYPE), self.stated.get(name, _NO_TYPE)
             if not proto.WhichOneof("value"):
-                proto = unnamed(stated)
+                proto = _rank_only(stated)
             elif proto.HasField("tensor_type") and dims_of(proto) is None:
                 rank = self._rank_from_shape_input(node) if standard else None
                 dims = dims_of(stated) if rank is None else range(rank)
@@ -241,6 +247,12 @@ def unnamed(proto: TypeProto) -> TypeProto:
     if dims is None:
         return proto
     return tensor_type(proto.tensor_type.elem_type, [dim if isinstance(dim, int) else None for dim in dims])
+
+
+def _rank_only(proto: TypeProto) -> TypeProto:
+    """A stated type whose sizes no runtime checks, so that they may be those of one traced run."""
+    dims = dims_of(proto)
+    return unnamed(proto) if dims is None else tensor_type(proto.tensor_type.elem_type, [None] * len(dims))
 
 
 def _either(first: TypeProto, second: TypeProto) -> TypeProto:

@@ -55,7 +55,7 @@ class _Adapted(Op):
         source = self.adapter.dtypes[position] if position < len(self.adapter.dtypes) else ""
         for parameter, name in zip(self.adapter.inputs, self.inputs):
             if parameter.name == source:
-                return _stored_dtype(name, scope)
+                return _tensor_type(name, scope).dtype
         if source in self.adapter.attrs:
             return protos.dtype_name(self.settings.get(source, self.adapter.attrs[source].default))
         return source if source in dtypes.ALL else ""

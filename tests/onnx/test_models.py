@@ -97,6 +97,19 @@ def test_if_and_loop_bodies():
         assert_expands(model, {"x": floats(3, 4), "c": np.array(condition), "turns": np.array(3)})
 
 
+def test_a_body_may_give_an_outer_name_to_another_value():
+    model = parsed(
+        """g (float[n] x, float[m] z, int64 turns) => (float[n] a, float[m] y) {
+            a = MeanVarianceNormalization<axes = [0]>(x)
+            y = Loop(turns, , z) <body = l (int64 i, bool go, float[k] x) => (bool on, float[k] new) {
+                on = Identity(go)
+                new = MeanVarianceNormalization<axes = [0]>(x)
+            }>
+        }"""
+    )
+    assert_expands(model, {"x": floats(3), "z": floats(5), "turns": np.array(1)}, "onnx-core")
+
+
 def test_local_functions_are_inlined_only_where_they_hold_something_to_expand():
     header = '<domain: "mine", opset_import: ["": 16, "com.microsoft": 1, "mine": 1]>'
     model = parsed(

@@ -17,7 +17,7 @@ def _same_as(op: str) -> Callable[[Tensor], Tensor]:
     return lambda x: ours(op, x)
 
 
-for _op in ("Atanh", "Cosh", "Expm1", "Log1p", "Relu", "Sigmoid", "Sinh", "Softplus", "Softsign"):
+for _op in ("Atanh", "Cosh", "Relu", "Sigmoid", "Sinh", "Softplus", "Softsign"):
     adapter(_op)(_same_as(_op))
 for _op, _ours in {
     "Acosh": "AcoshExt",

@@ -73,7 +73,7 @@ def group_query_attention(
 
     slots = steps
     if past_key is not None and past_value is not None:
-        past_key = shaped(past_key, batch, kv_num_heads, None, None)
+        past_key = shaped(past_key.source, batch, kv_num_heads, None, None)
         # The model builder gives the size of a cache's heads a name. tract joins them only to heads of that
         # name, but takes a slice's word for it; and the new heads are the cheaper to slice.
         q, k, v = (_of_size(each, past_key.shape[3]) for each in (q, k, v))
@@ -82,7 +82,7 @@ def group_query_attention(
         slots = standard("Range", full((), 0, "int64"), capacity, full((), 1, "int64")).astype("int32")
         kept = earlier + (length - new_keys)
         k = _appended(past_key, k, kept, slots)
-        v = _appended(shaped(past_value, *past_key.shape), v, kept, slots)
+        v = _appended(shaped(past_value.source, *past_key.shape), v, kept, slots)
 
     last = (minimum(positions, last_key) if causal else last_key)[:, None, :, None]
     visible = slots <= last
@@ -132,11 +132,12 @@ def _appended(past: Tensor, new: Tensor, kept: Tensor, slots: Tensor) -> Tensor:
     With the past last, where each entry comes from does not hang on its length, so every layer shares that.
     """
     batch, heads, length, size = new.shape
-    entries = concat([new.pad((0, 0, 0, 0), (0, 0, 1, 0)), past], axis=2)
+    entries = concat([new.astype(past.dtype).pad((0, 0, 0, 0), (0, 0, 1, 0)), past], axis=2)
     sources = where(slots < kept, slots + (length + 1), minimum(slots - kept, length))
     places = iota(batch)[:, None, None, None], iota(heads)[:, None, None], sources[:, None, :, None]
     indices = concat([each.broadcast_to((batch, heads, *slots.shape, 1)) for each in places], axis=3)
-    return shaped(standard("GatherND", entries, indices.astype("int64")), batch, heads, *slots.shape, size)
+    present = standard("GatherND", entries, indices.astype("int64"))
+    return shaped(present, batch, heads, *slots.shape, size).astype(new.dtype)
 
 
 def _weights(scores: Tensor, sink: Optional[Tensor]) -> Tensor:

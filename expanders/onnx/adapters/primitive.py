@@ -1,7 +1,7 @@
-"""Standard ops that are primitives of ours too. They are expanded only where `without` names them."""
+"""Standard ops that are primitives of ours too. They are expanded where the target leaves them out."""
 
 from functools import reduce
-from typing import Callable
+from typing import Callable, Optional
 
 from expanders import primitives as p
 from expanders.onnx.adapting import adapter
@@ -10,10 +10,14 @@ from expanders.ops import Tensor
 
 
 def _as_primitive(name: str) -> Callable[..., Tensor]:
-    primitive = getattr(p, name)
-    if name in ("Maximum", "Minimum"):
-        return lambda *xs: reduce(primitive, xs)
-    return lambda *xs: primitive(*xs)
+    primitive: Callable[..., Tensor] = getattr(p, name)
+
+    def applied(*inputs: Optional[Tensor]) -> Tensor:
+        operands = [each for each in inputs if each is not None]
+        is_variadic = name in ("Maximum", "Minimum") and operands
+        return reduce(primitive, operands) if is_variadic else primitive(*operands)
+
+    return applied
 
 
 for _ours, _theirs in SAME_MEANING.items():
