@@ -11,7 +11,6 @@ from expanders.ir.node import Node
 from expanders.onnx.emitter import Value
 from expanders.onnx.writer import Writer, axis_in
 
-
 # An adapter hands these to an op for a weight or a bias that the node has in another shape, or not at all.
 _NEUTRAL = {p.Mul: 1, p.Add: 0}
 

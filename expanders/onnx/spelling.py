@@ -49,6 +49,10 @@ def write(graph: Graph, inputs: Sequence[Value], writer: Writer) -> list[Value]:
         return values.get(node) or _filled(writer, node)
 
     for node in graph.nodes:
+        if node.origin:
+            # A viewer then shows which node of the composite graph each step came from.
+            position, words = node.origin
+            writer.emitter.prefix = f"{words.split()[0]}_{position}/"
         spelling = SPELLINGS[node.primitive.key]
         values[node] = idiom(writer, node, value_of) or spelling(writer, node, *map(value_of, node.operands))
         writer.learn(values[node], node.shape)

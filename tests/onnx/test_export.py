@@ -85,6 +85,21 @@ def test_names_are_the_ops_own_and_unknown_sizes_get_one():
     )
 
 
+@pytest.mark.parametrize("block", jsonl(DATA / "blocks.jsonl"), ids=lambda block: block["id"])
+def test_whole_networks(block):
+    graph = block["graph"]
+    model = export(graph)
+    assert [each.name for each in model.graph.output] == [
+        each["tensor_name"] for each in graph["output_desc"]
+    ]
+    assert model.graph.node[0].name.startswith(f"{graph['op_desc'][0]['name']}_0/")
+    results = results_of(model, case_inputs({"request": graph, "inputs": block["inputs"]}))
+    wanted = [
+        np.reshape(values, got.shape).astype(got.dtype) for values, got in zip(block["outputs"], results)
+    ]
+    assert_same(results, wanted, 2e-2 if "float16" in json.dumps(graph) else 1e-4)
+
+
 def test_an_extreme_is_nan_where_an_element_is():
     x = np.array([[1, np.nan, 9], [1, 7, 2]], "float32")
     index, largest = results_of(export(request("ArgMaxWithValue f32[2,3] axis=1")), [x])

@@ -91,6 +91,8 @@ def test_it_is_right_where_the_function_bodies_are_not():
 @pytest.mark.parametrize("attrs", [{}, {"axis": 0}, {"axis": -2}])
 def test_softmax_means_what_it_did_at_the_opset(op, opset, attrs):
     assert_expands(*one_node(op, [floats(2, 3, 4)], opset=opset, **attrs), "onnx-core")
+    if opset < 13:
+        assert_expands(*one_node(op, [floats(2, 3, 4)], opset=opset, sizes="unranked", **attrs), "onnx-core")
 
 
 @pytest.mark.parametrize(
@@ -106,6 +108,7 @@ def test_no_rank_is_needed(op, shape):
 @pytest.mark.parametrize("keepdims", [0, 1])
 def test_reductions(op, keepdims):
     x = floats(2, 3, 4)
+    assert_expands(*one_node(op, [x], opset=13, sizes="unranked", keepdims=keepdims), "onnx-core")
     assert_expands(*one_node(op, [x], opset=11, axes=[0, -1], keepdims=keepdims), "onnx-core")
     assert_expands(
         *one_node(op, [x, Weight([-1])], opset=18, sizes="unranked", keepdims=keepdims), "onnx-core"

@@ -3,9 +3,10 @@
 from math import sqrt
 from typing import Callable, Literal, Optional
 
+from expanders.ir.shapes import UNKNOWN_RANK
 from expanders.onnx.adapting import adapter
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import current_target, in_floats, ours, standard, trailing
+from expanders.onnx.steps import current_target, in_floats, ours, shaped, standard, trailing
 from expanders.ops import Tensor, erf, exp, log1p, where
 from expanders.ops.activation.gates import swish as gated
 from expanders.ops.stable import below_maximum, clamp
@@ -90,24 +91,29 @@ def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return where(x > alpha, x, 0)
 
 
-def _softmax_axes(x: Tensor, axis: Optional[int]) -> tuple[Tensor, tuple[int, ...]]:
+def _over_classes(
+    formula: Callable[[Tensor, tuple[int, ...]], Tensor], x: Tensor, axis: Optional[int]
+) -> Tensor:
     """Before opset 13, the axis and all that follow it count as one."""
-    joins_axes = current_target().opset < 13
-    if axis is None:
-        axis = 1 if joins_axes else -1
+    if current_target().opset >= 13:
+        x = trailing(x, axis := -1 if axis is None else axis)
+        return formula(x, (x.axis(axis),))
+    axis = 1 if axis is None else axis
+    if x.shape == UNKNOWN_RANK and axis >= 0:
+        x = trailing(x)
+        return formula(shaped(standard("Flatten", x, axis=axis), None, None), (1,)).reshape(x.shape)
     x = trailing(x, axis)
-    return x, tuple(range(x.axis(axis), x.rank)) if joins_axes else (x.axis(axis),)
+    return formula(x, tuple(range(x.axis(axis), x.rank)))
 
 
 @adapter("Softmax")
 def softmax(x: Tensor, *, axis: Optional[int] = None) -> Tensor:
-    x, axes = _softmax_axes(x, axis)
-    return ours("Softmax", x, axis=axes)
+    return _over_classes(lambda x, axes: ours("Softmax", x, axis=axes), x, axis)
 
 
 @adapter("LogSoftmax")
 def log_softmax(x: Tensor, *, axis: Optional[int] = None) -> Tensor:
-    return accurate_log_softmax(*_softmax_axes(x, axis))
+    return _over_classes(accurate_log_softmax, x, axis)
 
 
 def accurate_log_softmax(x: Tensor, axes: tuple[int, ...]) -> Tensor:
@@ -129,7 +135,7 @@ def bias_gelu(x: Tensor, bias: Optional[Tensor] = None) -> Tensor:
     target = current_target()
     if target.keeps_fused_ops and not target.has_op("Gelu"):
         # What onnxruntime's kernel computes, in the steps that runtimes fuse again. Ours is right far into
-        # the negative tail too, but takes five times as many.
+        # the negative tail too, but would make a whole encoder half as slow again.
         return x * (erf(x / sqrt(2)) + 1) * 0.5
     return standard("Gelu", x)
 

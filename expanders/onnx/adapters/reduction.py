@@ -9,7 +9,7 @@ from expanders.ops import Tensor, log, sqrt
 Axes = tuple[int, ...]
 
 
-def _reduction(op_type: str, formula: Callable[[Tensor, Axes, bool], Tensor]) -> None:
+def _reduction(op_type: str, formula: Callable[[Tensor, Optional[Axes], bool], Tensor]) -> None:
     @adapter(op_type)
     def reduce(
         x: Tensor, *, axes: Optional[Axes] = None, keepdims: int = 1, noop_with_empty_axes: int = 0
@@ -17,10 +17,10 @@ def _reduction(op_type: str, formula: Callable[[Tensor, Axes, bool], Tensor]) ->
         if axes:
             x = trailing(x, *axes)
             return formula(x, x.axes(axes), bool(keepdims)).astype(x.dtype)
-        if noop_with_empty_axes or not x.rank:
+        if noop_with_empty_axes or not x.shape:
             # Each element is then a set of its own, to which the rest of the formula still applies.
             return formula(trailing(x)[..., None], (-1,), False).astype(x.dtype)
-        return formula(x, x.axes(None), bool(keepdims)).astype(x.dtype)
+        return formula(x, None, bool(keepdims)).astype(x.dtype)
 
 
 _reduction("ReduceL1", lambda x, axes, keep: abs(x).sum(axes, keep))
