@@ -11,9 +11,10 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto
 from expanders.onnx import functions, protos
 from expanders.onnx.adapting import ADAPTERS
 from expanders.onnx.emitter import Emitter, Names, Value
-from expanders.onnx.inference import Scope, anonymous, contradicts
+from expanders.onnx.inference import Scope, anonymous
 from expanders.onnx.nodes import declare_first_result, expand_node
 from expanders.onnx.target import OnnxTarget
+from expanders.onnx.type_protos import contradicts
 from expanders.support.errors import Declined, InvalidDocument, InvalidRequest, brief
 
 Known = ChainMap[Hashable, Value]

@@ -1,4 +1,4 @@
-"""Carries types forward, node by node, so that what follows an expanded node has a type too.
+"""Scope: carries types forward node by node, so that what follows an expanded node has a type too.
 
 Only what can be derived is believed. Exporters give one name to sizes that differ, and leave `value_info`
 that is stale, so each unknown dimension gets a name of its own, and `value_info` only fills gaps.
@@ -9,24 +9,18 @@ from __future__ import annotations
 import re
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import count
 from math import prod
-from typing import Callable, NamedTuple, Optional, Union
+from typing import Callable, NamedTuple
 
-import onnx
 from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper
 
 from expanders.onnx import protos
+from expanders.onnx.type_protos import NO_TYPE, Dims, dims_of, either, infer, rank_only, tensor_type, unnamed
 from expanders.support.errors import InvalidGraph, brief
-
-Dim = Union[int, str, None]
-# None where the rank is unknown.
-Dims = Optional[tuple[Dim, ...]]
 
 # Shapes, axes and pads are constants this small. Inference needs the values of no others.
 _SMALL = 64
-_NO_TYPE = TypeProto()
 
 
 class Origin(NamedTuple):
@@ -34,40 +28,6 @@ class Origin(NamedTuple):
 
     value: str
     axis: int
-
-
-def tensor_type(elem_type: int, dims: Sequence[Dim] | None) -> TypeProto:
-    return helper.make_tensor_type_proto(elem_type, dims)
-
-
-def dims_of(proto: TypeProto) -> Dims:
-    if not proto.tensor_type.HasField("shape"):
-        return None
-    return tuple(
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
-        for dim in proto.tensor_type.shape.dim
-    )
-
-
-def contradicts(stated: TypeProto, inferred: TypeProto) -> bool:
-    elem_types = {stated.tensor_type.elem_type, inferred.tensor_type.elem_type} - {0}
-    first, second = dims_of(stated), dims_of(inferred)
-    if len(elem_types) > 1 or first is None or second is None:
-        return len(elem_types) > 1
-    numbers = [(a, b) for a, b in zip(first, second) if isinstance(a, int) and isinstance(b, int)]
-    return len(first) != len(second) or any(a != b for a, b in numbers)
-
-
-def infer(
-    node: NodeProto, opsets: Mapping[str, int], types: dict[str, TypeProto], data: dict[str, TensorProto]
-) -> dict[str, TypeProto]:
-    """What ONNX can tell of a standard node's outputs, which may be nothing."""
-    schema = protos.schema_of(node, opsets)
-    if schema is not None and all(each.WhichOneof("value") for each in types.values()):
-        with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-            imports = protos.imports_of(opsets)
-            return onnx.shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=imports)
-    return {}
 
 
 class Scope:
@@ -97,8 +57,8 @@ class Scope:
         fed = self._fed_types(graph, owner) if owner else {}
         for value in graph.input:
             if overridable or value.name not in inner.types.maps[0]:
-                known = value.type if value.type.WhichOneof("value") else fed.get(value.name, _NO_TYPE)
-                inner.declare(value.name, _rank_only(known) if owner else unnamed(known))
+                known = value.type if value.type.WhichOneof("value") else fed.get(value.name, NO_TYPE)
+                inner.declare(value.name, rank_only(known) if owner else unnamed(known))
         inner.namesakes = {**self.namesakes, **inner._namesakes(graph)}
         return inner
 
@@ -108,26 +68,20 @@ class Scope:
         return any(name in self.types for name in names if name)
 
     def _namesakes(self, graph: GraphProto) -> dict[str, str]:
+        """For each size of an input: the same size of the first input that is declared alike."""
         first: dict[Dims, str] = {}
-        found = {}
+        found: dict[str, str] = {}
         for value in graph.input:
             stated = dims_of(value.type)
             if stated and None not in stated:
-                own, alike = (
-                    dims_of(self.types[name]) for name in (value.name, first.setdefault(stated, value.name))
-                )
-                found.update(
-                    {
-                        a: b
-                        for a, b in zip(own or (), alike or ())
-                        if isinstance(a, str) and isinstance(b, str)
-                    }
-                )
+                alike = first.setdefault(stated, value.name)
+                pairs = zip(dims_of(self.types[value.name]) or (), dims_of(self.types[alike]) or ())
+                found.update((a, b) for a, b in pairs if isinstance(a, str) and isinstance(b, str))
         return found
 
     def _fed_types(self, body: GraphProto, owner: NodeProto) -> dict[str, TypeProto]:
         """For a body's inputs that state no type. Only the dtype is sure to last from turn to turn."""
-        elem_types = [self.types.get(name, _NO_TYPE).tensor_type.elem_type for name in owner.input]
+        elem_types = [self.types.get(name, NO_TYPE).tensor_type.elem_type for name in owner.input]
         if owner.op_type == "Loop":
             elem_types[:2] = TensorProto.INT64, TensorProto.BOOL
         elif owner.op_type != "Scan":
@@ -170,9 +124,9 @@ class Scope:
             return
         inferred = self._control_flow(node, bodies) if bodies else self._inferred(node)
         for name in only or filter(None, node.output):
-            proto, stated = inferred.get(name, _NO_TYPE), self.stated.get(name, _NO_TYPE)
+            proto, stated = inferred.get(name, NO_TYPE), self.stated.get(name, NO_TYPE)
             if not proto.WhichOneof("value"):
-                proto = _rank_only(stated)
+                proto = rank_only(stated)
             elif proto.HasField("tensor_type") and dims_of(proto) is None:
                 rank = self._rank_from_shape_input(node) if standard else None
                 dims = dims_of(stated) if rank is None else range(rank)
@@ -219,12 +173,12 @@ class Scope:
 
     def _rank_from_shape_input(self, node: NodeProto) -> int | None:
         position = {"Reshape": 1, "ConstantOfShape": 0}.get(node.op_type, len(node.input))
-        dims = dims_of(self.types.get(node.input[position], _NO_TYPE)) if position < len(node.input) else None
+        dims = dims_of(self.types.get(node.input[position], NO_TYPE)) if position < len(node.input) else None
         return dims[0] if dims and isinstance(dims[0], int) and dims[0] <= _SMALL else None
 
     def _control_flow(self, node: NodeProto, bodies: Sequence[Sequence[TypeProto]]) -> dict[str, TypeProto]:
         if node.op_type == "If" and len(bodies) == 2:
-            return dict(zip(node.output, map(_either, *bodies)))
+            return dict(zip(node.output, map(either, *bodies)))
         if node.op_type not in ("Loop", "Scan"):
             return {}
         results = bodies[0][1:] if node.op_type == "Loop" else bodies[0]
@@ -235,29 +189,3 @@ class Scope:
 def anonymous(text: str) -> str:
     """A message without the names that sizes were given here, which mean nothing to a user."""
     return re.sub(r"\bsize_\d+", "?", text)
-
-
-def unnamed(proto: TypeProto) -> TypeProto:
-    """A stated type, without the names of its dimensions."""
-    if proto.HasField("sequence_type"):
-        return helper.make_sequence_type_proto(unnamed(proto.sequence_type.elem_type))
-    if proto.HasField("optional_type"):
-        return helper.make_optional_type_proto(unnamed(proto.optional_type.elem_type))
-    dims = dims_of(proto)
-    if dims is None:
-        return proto
-    return tensor_type(proto.tensor_type.elem_type, [dim if isinstance(dim, int) else None for dim in dims])
-
-
-def _rank_only(proto: TypeProto) -> TypeProto:
-    """A stated type whose sizes no runtime checks, so that they may be those of one traced run."""
-    dims = dims_of(proto)
-    return unnamed(proto) if dims is None else tensor_type(proto.tensor_type.elem_type, [None] * len(dims))
-
-
-def _either(first: TypeProto, second: TypeProto) -> TypeProto:
-    elem_type = first.tensor_type.elem_type or second.tensor_type.elem_type
-    left, right = dims_of(first), dims_of(second)
-    if left is None or right is None or len(left) != len(right):
-        return tensor_type(elem_type, None) if elem_type else _NO_TYPE
-    return tensor_type(elem_type, [a if a == b else None for a, b in zip(left, right)])

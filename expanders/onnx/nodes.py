@@ -17,10 +17,11 @@ from expanders.ir.tensor import Tensor
 from expanders.onnx import protos
 from expanders.onnx.adapting import ADAPTERS
 from expanders.onnx.emitter import Emitter, Value
-from expanders.onnx.inference import Scope, dims_of, tensor_type
+from expanders.onnx.inference import Scope
 from expanders.onnx.spelling import write
 from expanders.onnx.steps import Place, place, type_of
 from expanders.onnx.target import OnnxTarget
+from expanders.onnx.type_protos import dims_of, tensor_type
 from expanders.onnx.writer import Writer
 from expanders.passes.lower import lower
 from expanders.support.errors import Declined

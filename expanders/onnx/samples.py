@@ -10,8 +10,8 @@ import numpy as np
 from onnx import NodeProto, TensorProto, TypeProto, helper
 
 from expanders.onnx import protos
-from expanders.onnx.inference import Dims, dims_of, infer, tensor_type
 from expanders.onnx.protos import MICROSOFT, STANDARD
+from expanders.onnx.type_protos import Dims, dims_of, infer, tensor_type
 from expanders.support.errors import LimitExceeded
 
 Feed = dict[str, Any]

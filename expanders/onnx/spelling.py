@@ -203,7 +203,7 @@ def _scatter_add(w: Writer, node: Node, x: Value, indices: Value, updates: Value
     """Not ScatterND, whose kernel in onnxruntime may add to one row from two threads."""
     shape, picked, spread = (each.shape for each in node.operands)
     require_rank(shape)
-    axis = axis_in(shape, node.attrs["axis"])
+    axis = shapes.normalise_axis(node.attrs["axis"], len(shape))
     flat = shapes.with_size(shape, axis, [prod(picked)])
     column = w.reshape(_as_indices(w, indices), picked, (flat[axis], *[1] * (len(flat) - axis - 1)))
     operands = _widened(w, x), w.expand(column, flat), _widened(w, w.reshape(updates, spread, flat))

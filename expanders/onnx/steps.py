@@ -15,9 +15,10 @@ from expanders.ir.slices import END
 from expanders.ir.tensor import Tensor
 from expanders.onnx import protos
 from expanders.onnx.adapting import ADAPTERS
-from expanders.onnx.inference import Scope, dims_of, infer, tensor_type
+from expanders.onnx.inference import Scope
 from expanders.onnx.opaque import LEADING, Assume, Standard, is_leading
 from expanders.onnx.target import OnnxTarget
+from expanders.onnx.type_protos import Dim, dims_of, infer, tensor_type
 from expanders.support.errors import Declined
 
 
@@ -81,7 +82,7 @@ def standard(op_type: str, *inputs: Tensor | None, **attrs: Any) -> Tensor:
 
 
 def _result_shape(op_type: str, operands: tuple[Tensor, ...], attrs: dict[str, Any]) -> Shape:
-    by_name = {str(size): size for each in operands for size in each.shape}
+    by_name = {_dim(size): size for each in operands for size in each.shape}
     types = {f"x{at}": type_of(each) for at, each in enumerate(operands)}
     node = helper.make_node(op_type, list(types), ["y"], **attrs)
     dims = dims_of(infer(node, {protos.STANDARD: current_target().opset}, types, {}).get("y", TypeProto()))
@@ -92,9 +93,13 @@ def _result_shape(op_type: str, operands: tuple[Tensor, ...], attrs: dict[str, A
     )
 
 
+def _dim(size: Any) -> Dim:
+    return (size.name or f"({size})") if isinstance(size, sizes.Size) else int(size)
+
+
 def type_of(x: Tensor) -> TypeProto:
     has_rank = x.shape != UNKNOWN_RANK and not any(map(is_leading, x.shape))
-    dims = [size if isinstance(size, int) else str(size) for size in x.shape]
+    dims = list(map(_dim, x.shape))
     return tensor_type(protos.elem_type_of(x.dtype), dims if has_rank else None)
 
 

@@ -14,7 +14,7 @@ from onnx import ModelProto, TensorProto
 
 from expanders.onnx import protos
 from expanders.support import files
-from expanders.support.errors import ExpanderError, InvalidDocument, brief
+from expanders.support.errors import ExpanderError, InvalidDocument, LimitExceeded, brief
 
 # Protobuf holds no more in one message.
 MAX_MODEL_BYTES = 2**31
@@ -79,7 +79,10 @@ class ModelFile:
         """The tensor with its data in it."""
         if tensor.data_location != TensorProto.EXTERNAL:
             return tensor
-        data = b"".join(self.extent(tensor).pieces())
+        extent = self.extent(tensor)
+        if extent.length >= MAX_MODEL_BYTES:
+            raise LimitExceeded(f"the weight {brief(tensor.name)} is past 2 GiB")
+        data = b"".join(extent.pieces())
         return TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims, raw_data=data)
 
     def save(self, path: str) -> None:

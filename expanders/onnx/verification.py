@@ -14,8 +14,9 @@ from expanders.checks.verdict import Verdict
 from expanders.ir import dtypes
 from expanders.onnx import protos, samples
 from expanders.onnx.expansion import ModelExpansion, expand_model
-from expanders.onnx.inference import Scope, dims_of, unnamed
+from expanders.onnx.inference import Scope
 from expanders.onnx.storage import ModelFile, serialized
+from expanders.onnx.type_protos import dims_of, unnamed
 from expanders.support.errors import ExpanderError
 
 Runner = Callable[[samples.Feed], Sequence[Any]]

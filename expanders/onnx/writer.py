@@ -17,13 +17,17 @@ Origin = tuple[Value, int]
 
 
 def axis_in(shape: Shape, axis: int) -> int:
-    """The axis as ONNX must be told it: from the end, if it follows a run of unknown axes."""
+    """The axis as ONNX must be told it: from the end, if it follows a run of unknown axes.
+
+    The last is always -1, which is right even where a model has stated a wrong rank.
+    """
     if shape == UNKNOWN_RANK:
         return axis
     axis = shapes.normalise_axis(axis, len(shape))
     if is_leading(shape[axis]):
         raise Declined("the rank of an input is unknown")
-    return axis - len(shape) if any(map(is_leading, shape[:axis])) else axis
+    is_last = len(shape) > 1 and axis == len(shape) - 1
+    return axis - len(shape) if is_last or any(map(is_leading, shape[:axis])) else axis
 
 
 def require_rank(shape: Shape) -> None:
