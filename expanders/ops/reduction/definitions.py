@@ -65,7 +65,7 @@ def argmin_with_value(x: Array, axis: int = 0, keep_dims: bool = False) -> Array
     return _with_value(np.argmin, x, axis, keep_dims)
 
 
-@definition("LogSumExp", absolute_near_zero=True)
+@definition("LogSumExp")
 def log_sum_exp(x: Array, dim: Any = None, keepdim: bool = False) -> Array:
     total = np.logaddexp.reduce(np.atleast_1d(x), over(dim), keepdims=True)
     return total if keepdim else np.squeeze(total, over(dim))
