@@ -1,6 +1,7 @@
 """A reply filled into a template is the reply that tracing gives."""
 
 import json
+import runpy
 from random import Random
 
 import pytest
@@ -10,7 +11,7 @@ from expanders import primitives
 from expanders.expansion import cache
 
 from .random_requests import random_request
-from .support import described, messages, request
+from .support import ROOT, described, messages, request
 from .varied_fixtures import OPS
 
 
@@ -57,6 +58,15 @@ def warmed(text, **options):
     return template
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_every_op_of_the_benchmark_is_served_from_a_template(dtype):
+    cache._entries.clear()
+    workload = runpy.run_path(str(ROOT / "benchmarks" / "workload.py"))
+    for text in workload["requests"](4 * len(workload["OPS"]), (dtype,)):
+        assert expanders.get_op_expander(text) == traced(json.loads(text))
+    assert [key[0].name for key, entry in cache._entries.items() if entry is None] == []
+
+
 def test_a_mean_divides_by_the_new_count():
     assert warmed("ReduceMean f32[4,6]")
     assert '"value":35.0' in served(request("ReduceMean f32[5,7]"))
@@ -74,9 +84,18 @@ def test_a_wrong_output_desc_is_still_refused(capsys):
     assert "must have shape [10, 7]" in capsys.readouterr().err
 
 
+def test_a_size_past_a_limit_and_padded_blocks_are_still_refused():
+    assert warmed("AddN f32[2,1] f32[3]")
+    assert served(request(f"AddN f32[{2**30},1] f32[{2**29}]")) is None
+    assert warmed("Softmax f16[2,3,16,16]@FRACTAL_NZ")
+    padded = request("Softmax f16[2,3,16,16]@FRACTAL_NZ")
+    padded["expand_info"]["input_desc"][0]["infer_shape"] = [40, 30]
+    assert served(padded) is None
+
+
 def test_a_near_miss_is_still_warned_of(capsys):
-    warmed("RmsNorm f32[2,4] f32[4] epsilom=1")
-    served(request("RmsNorm f32[3,5] f32[5] epsilom=1"))
+    for sizes in ("f32[2,4] f32[4]", "f32[2,4] f32[4]", "f32[3,5] f32[5]"):
+        served(request(f"RmsNorm {sizes} epsilom=1"))
     assert len(messages(capsys.readouterr().err, "WARNING")) == 3
 
 

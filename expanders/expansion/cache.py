@@ -7,10 +7,10 @@ text with holes, which later requests fill in. An op that asks what names cannot
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain, count
+from itertools import chain, count, repeat
 from math import prod
 from operator import itemgetter
-from typing import Any
+from typing import Any, Callable
 
 import orjson
 
@@ -19,12 +19,13 @@ from expanders.expansion.op import Op
 from expanders.expansion.options import Options
 from expanders.expansion.requests import expand_request
 from expanders.ir import shapes, sizes
-from expanders.ir.formats import BLOCK, FRACTAL_NZ
+from expanders.ir.formats import BLOCK, DEFAULT, FRACTAL_NZ, canonical
 from expanders.ir.node import TensorType
 from expanders.ir.primitive import Primitive
 from expanders.ir.shapes import MAX_ELEMENTS, UNKNOWN, Shape
 from expanders.support.errors import ExpanderError
-from expanders.wire.request import Request
+from expanders.wire.document import Json, flatten
+from expanders.wire.request import Request, is_padded
 
 MAX_ENTRIES = 4096
 _MAX_TENSORS = 32
@@ -32,10 +33,13 @@ _MAX_KEY_BYTES = 2048
 _MAX_REPLY_BYTES = 2**15
 
 # Sizes that change what an op does. They are part of the key, and never get a name.
-_SPECIAL_SIZES = (1, 0, -1, -2)
+_SPECIAL_SIZES: Shape = (1, 0, -1, -2)
 _SPECIAL_SIZES_IN_BLOCKS = (*_SPECIAL_SIZES, BLOCK)
 # Around a hole's number. JSON text never holds it.
 _MARK = "\0"
+_USUAL_FORMATS = frozenset({DEFAULT, None})
+
+_shape, _dtype = itemgetter("shape"), itemgetter("data_type")
 
 
 class _Template:
@@ -66,7 +70,7 @@ class _Template:
             for number, size in zip(shapes.stored(stated.shape), shapes.stored(output.shape))
             if number not in names and number not in special
         ]
-        counts = [prod(node.shape) for node in graph.nodes]
+        counts = [prod(node.shape) for node in (*graph.inputs, *graph.nodes)]
         self._largest = max(2**bits for bits in range(54) if _within_limit(counts, 2**bits) or not bits)
 
         holes: dict[str, tuple[int, Any]] = {}
@@ -85,7 +89,7 @@ class _Template:
 
     def fill(self, given: Shape) -> bytes | None:
         def value_of(name: str) -> int:
-            return given[int(name)]
+            return int(given[int(name)])
 
         if max(given) > self._largest:
             return None
@@ -114,45 +118,59 @@ def _within_limit(counts: Sequence[Any], largest: int) -> bool:
 _entries: dict[tuple[Any, ...], _Template | tuple[Shape, bytes] | None] = {}
 
 
-def reply(cell: Op, request: Request, options: Options) -> bytes:
-    """What `expand_request` gives, to the byte, in UTF-8."""
-    _, process, flat, inputs, outputs, attrs, constants = request
-    tensors = inputs + outputs if outputs else inputs
-    try:
-        settings = orjson.dumps((process, flat, attrs, constants, len(inputs), cell.forced_dtype))
-    except orjson.JSONEncodeError:
-        settings = b""
-    fits = 0 < len(tensors) <= _MAX_TENSORS and 0 < len(settings) <= _MAX_KEY_BYTES
-    # A backward graph's outputs are not those of `output_desc`, so a template could not check it.
-    if not fits or cell.attrs or (options.backward and outputs):
-        return _expanded(cell, request, options)
-    all_shapes, *types = zip(*tensors)
-    given: Shape = sum(all_shapes, _special_sizes(types[1]))
-    key = (
-        cell,
-        options,
-        Primitive.revision,
-        settings,
-        *types,
-        *map(len, all_shapes),
-        *map(given.index, given),
-    )
+def reply(cell: Op, document: Json, options: Options, read: Callable[[], tuple[Request, bool]]) -> bytes:
+    """What `expand_request` gives, to the byte, in UTF-8, for a document that fits its schema.
+
+    Only a miss calls `read`, which gives the request and whether reading it went without a warning.
+    """
+    key, given = _key(cell, document, options)
     entry = _entries.get(key)
-    if type(entry) is tuple:
-        entry = _entries[key] = _trusted_template(cell, request, options, given, *entry)
     if isinstance(entry, _Template) and (filled := entry.fill(given)):
         return filled
-    text = _expanded(cell, request, options)
+    request, is_quiet = read()
+    if type(entry) is tuple:
+        template = _entries[key] = _trusted_template(cell, request, options, given, *entry)
+        if template and (filled := template.fill(given)):
+            return filled
+    text = expand_request(cell, request, options)[1].to_json().encode()
     # Only built-in ops: nothing says that a plugin's gives the same graph twice.
-    if key not in _entries and catalogue.is_builtin(cell) and len(text) <= _MAX_REPLY_BYTES:
+    if (
+        key
+        and key not in _entries
+        and is_quiet
+        and catalogue.is_builtin(cell)
+        and len(text) <= _MAX_REPLY_BYTES
+    ):
         if len(_entries) >= MAX_ENTRIES:
             _entries.clear()
         _entries[key] = given, text
     return text
 
 
-def _expanded(cell: Op, request: Request, options: Options) -> bytes:
-    return expand_request(cell, request, options)[1].to_json().encode()
+def _key(cell: Op, document: Json, options: Options) -> tuple[tuple[Any, ...], Shape]:
+    """All that counts but the sizes, or () for a request that is not to be cached; and the sizes."""
+    info = document.get("expand_info", document)
+    inputs, outputs = info.get("input_desc") or [], info.get("output_desc") or []
+    inputs = flatten(inputs) if info is document else inputs
+    tensors = inputs + outputs
+    # A backward graph's outputs are not those of `output_desc`, so a template could not check it.
+    if not (inputs and len(tensors) <= _MAX_TENSORS) or cell.attrs or (options.backward and outputs):
+        return (), ()
+    formats = tuple(map(dict.get, tensors, repeat("format")))
+    special, details = _SPECIAL_SIZES, None
+    if "value" in inputs[-1] or not _USUAL_FORMATS.issuperset(formats):
+        special = _special_sizes([canonical(each or "") for each in formats])
+        details = [(each.get("value"), is_padded(each)) for each in tensors]
+    try:
+        settings = orjson.dumps((info["process"], info is document, info.get("attr"), formats, details))
+    except orjson.JSONEncodeError:
+        return (), ()
+    if len(settings) > _MAX_KEY_BYTES:
+        return (), ()
+    all_shapes = list(map(_shape, tensors))
+    given = (*special, *chain.from_iterable(all_shapes))
+    pattern = (len(inputs), *map(_dtype, tensors), *map(len, all_shapes), *map(given.index, given))
+    return (cell, cell.forced_dtype, options, Primitive.revision, settings, pattern), given
 
 
 def _trusted_template(

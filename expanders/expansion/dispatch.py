@@ -85,7 +85,8 @@ def expansion_of(
     try:
         if cell is None and is_graph(document):
             return Expansion(None, _expand_graph(document, options, source))
-        return Expansion(*expand_request(*_read(document, source, cell), options))
+        cell = _validated(document, cell)
+        return Expansion(*expand_request(cell, _read(document, cell, source)[0], options))
     except ExpanderError as error:
         _locate(error, document, options)
         raise
@@ -96,7 +97,8 @@ def reply_to(document: Any, options: Options = DEFAULTS, source: str = "") -> by
     if is_graph(document):
         return expansion_of(document, options, source).graph.to_json().encode()
     try:
-        return cache.reply(*_read(document, source), options)
+        cell = _validated(document)
+        return cache.reply(cell, document, options, lambda: _read(document, cell, source))
     except ExpanderError as error:
         _locate(error, document, options)
         raise
@@ -116,12 +118,17 @@ def _expand_graph(document: Json, options: Options, source: str) -> CompositeGra
     return expand_composite(graph, options)
 
 
-def _read(document: Any, source: str, cell: Op | None = None) -> tuple[Op, Request]:
+def _validated(document: Any, cell: Op | None = None) -> Op:
+    """The op of a request that fits its schema. A missing or unknown name is found first."""
     cell = cell or catalogue.require(_name_in(document))
+    wire.validate(document)
+    return cell
+
+
+def _read(document: Json, cell: Op, source: str) -> tuple[Request, bool]:
+    """The request, and whether there was nothing to warn of."""
     request = wire.read(document)
-    if request.attrs:
-        _warn_of_near_misses(cell, request.attrs, source)
-    return cell, request
+    return request, not (request.attrs and _warn_of_near_misses(cell, request.attrs, source))
 
 
 def _name_in(document: Json) -> str:
@@ -129,12 +136,12 @@ def _name_in(document: Json) -> str:
     return name if isinstance(name, str) else brief(name)
 
 
-def _warn_of_near_misses(cell: Op, given: Collection[str], place: str) -> None:
-    if not cell.signature.attr_keys.issuperset(given):
-        for name, meant in near_misses(cell.signature.attr_keys, given):
-            log.write(
-                log.WARNING, _at(place, f"{cell.name} has no attr {brief(name)}; did you mean {meant}?")
-            )
+def _warn_of_near_misses(cell: Op, given: Collection[str], place: str) -> bool:
+    known = cell.signature.attr_keys
+    misses = [] if known.issuperset(given) else list(near_misses(known, given))
+    for name, meant in misses:
+        log.write(log.WARNING, _at(place, f"{cell.name} has no attr {brief(name)}; did you mean {meant}?"))
+    return bool(misses)
 
 
 def _locate(error: ExpanderError, document: Any, options: Options) -> None:

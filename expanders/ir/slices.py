@@ -82,6 +82,9 @@ def _span(size: int, part: slice) -> Span:
         return span
     start, stop, step = bounds
     is_known = sizes.is_known(size)
+    if is_known:
+        # A placeholder of the reply cache must give the very attrs that its number will.
+        start, stop = (None if at is None else _within(size, at, step) for at in (start, stop))
     if start is None:
         start = 0 if step > 0 else size - 1 if is_known else -1
     if stop is None:
@@ -89,6 +92,13 @@ def _span(size: int, part: slice) -> Span:
     taken_count = length(size, start, stop, step)
     # Python would cut `x[:5]` short if the axis were, so its length hangs on the size.
     may_be_cut_short = type(taken_count) is int and taken_count > 1 and sizes.Size not in map(type, bounds)
-    if isinstance(size, sizes.Size) and may_be_cut_short:
+    if isinstance(size, sizes.Size) and not is_known and may_be_cut_short:
         raise sizes.unanswerable(size, "this slice")
     return start, stop, step
+
+
+def _within(size: int, index: int, step: int) -> int:
+    if not sizes.is_known(index):
+        return index
+    index = index + size if index < 0 else index
+    return min(max(index, 0), size) if step > 0 else -size - 1 if index < 0 else min(index, size - 1)

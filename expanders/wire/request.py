@@ -48,9 +48,13 @@ def kernel_info(document: Any) -> Json:
     return info
 
 
+def validate(document: Json) -> None:
+    schema.validate("envelope" if "expand_info" in document else "flat", document, InvalidRequest)
+
+
 def read(document: Json) -> Request:
+    """The document must have been validated."""
     flat = is_flat(document)
-    schema.validate("flat" if flat else "envelope", document, InvalidRequest)
     info = document if flat else document["expand_info"]
     inputs, outputs = info.get("input_desc") or [], info.get("output_desc")
     if flat:
@@ -88,12 +92,12 @@ def _read_tensors(descriptions: list[Json], key: str) -> list[TensorType]:
         format, padded = description.get("format", DEFAULT), False
         if format != DEFAULT:
             format = formats.canonical(format) or DEFAULT
-            padded = format == FRACTAL_NZ and _is_padded(description)
+            padded = format == FRACTAL_NZ and is_padded(description)
         tensors.append(_new_tuple(TensorType, (shape, dtype, format, padded)))
     return tensors
 
 
-def _is_padded(description: Json) -> bool:
+def is_padded(description: Json) -> bool:
     logical = description.get("infer_shape", description.get("ori_shape"))
     if not (isinstance(logical, list) and all(type(size) is int and size > 0 for size in logical)):
         return False
