@@ -3,6 +3,7 @@
 import copy
 import json
 from contextlib import suppress
+from functools import partial
 from random import Random
 
 import jsonschema
@@ -23,8 +24,10 @@ from expanders.vm.planning import plan
 from expanders.wire import schema
 from expanders.wire.loading import load
 
+from .composites import composite
 from .random_requests import random_request
 from .varied_fixtures import OPS
+from .verifying import verdict_on
 
 MEMORY = 2**24
 ODD_VALUES = [
@@ -200,3 +203,19 @@ def test_the_quick_validator_and_the_explaining_one_agree(name, random, op):
 @given(st.one_of(st.text(), st.binary(), st.none(), st.integers()))
 def test_get_op_expander_never_raises(anything):
     assert expanders.get_op_expander(anything) is None
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_mutated_composite_graph_gets_a_verdict_or_our_error(backward):
+    source = composite(
+        "x:f32[2,4] gamma:f32[4] i:i32[3]",
+        "n, rstd = RmsNorm x gamma -> f32[2,4] f32[2,1]",
+        "g = Gather n i axis=1 -> f32[2,3]",
+        "y = Softmax g axis=1 -> f32[2,3]",
+        outputs="y",
+    )
+    random, options = Random(backward), {"backward": backward, "max_memory": MEMORY}
+    graph = expansion_of(source, Options(backward=backward)).graph.dump()
+    for _ in range(60):
+        ours_only(partial(verdict_on, mutated(source, random), **options))
+        ours_only(partial(verdict_on, source, mutated(graph, random), **options))

@@ -13,7 +13,7 @@ from expanders.expansion.options import Options
 from expanders.vm import reference
 
 from .composites import composite
-from .support import ROOT, assert_verifies, gkernel, graph_of, request, save
+from .support import PLUGIN, ROOT, assert_verifies, gkernel, graph_of, request, save
 from .varied_fixtures import OPS, Draft, accepts, fixtures_of
 from .verifying import assert_passes, mismatches, verdict_on
 
@@ -198,6 +198,21 @@ def test_a_request_too_large_to_run_is_verified_at_smaller_sizes(text, results):
     note, *lines = assert_passes(request(text, results), max_memory=2**23)
     assert note.startswith("verified at smaller sizes")
     assert lines and all(": right; " in line for line in lines)
+
+
+def test_smaller_sizes_keep_heads_grouped():
+    text = "ScaledDotProductAttention f16[4,32,8192,128] f16[4,8,8192,128] f16[4,8,8192,128]"
+    queries, keys = re.findall(r"f16\[\d+,(\d+)", assert_passes(text, max_memory=2**23)[0])[:2]
+    assert int(queries) > int(keys) > 1
+
+
+def test_a_forced_half_precision_may_underflow():
+    assert_passes("GeLU f32[4,8]", precision="float16")
+
+
+def test_a_step_that_overflows_only_at_the_end_of_the_range_gets_a_warning():
+    done = gkernel("--plugin", PLUGIN, "verify", stdin=request("CubeSide f32[8] density=0.5"))
+    assert (done.returncode, "WARNING at input" in done.stdout) == (0, True)
 
 
 STANDING_OVER = """

@@ -4,17 +4,18 @@ import json
 
 import pytest
 
+from expanders.expansion import targets
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.vm import sampling
 from expanders.wire.loading import load
 
 from .composites import composite
-from .support import ROOT, SHARED, gkernel, jsonl, needs_shared, save
+from .support import DATA, ROOT, SHARED, gkernel, jsonl, names, needs_shared, save
 from .verifying import TARGETS, assert_passes, mismatches
 
 each_target = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
-BLOCKS = {case["id"]: case["graph"] for case in jsonl(SHARED / "blocks.jsonl")}
+BLOCKS = {case["id"]: case["graph"] for case in jsonl(DATA / "blocks.jsonl")}
 MUTANTS = ROOT / "tests" / "mutants.py"
 
 
@@ -130,7 +131,6 @@ def test_nodes_that_are_alike_are_verified_alone_once():
     assert assert_passes(composite("x0:f32[2,4]", *steps, outputs="x90"))[0].startswith("2 distinct node")
 
 
-@needs_shared
 @pytest.mark.parametrize("backward", [False, True])
 @pytest.mark.parametrize("source", BLOCKS.values(), ids=BLOCKS)
 def test_a_networks_block_verifies(source, backward):
@@ -141,3 +141,12 @@ def test_a_networks_block_verifies(source, backward):
 @pytest.mark.parametrize("path", sorted(SHARED.glob("public-graphs/*.json")), ids=lambda path: path.name[:3])
 def test_a_public_graph_verifies_on_the_small_target(path):
     assert_passes(json.loads(path.read_text()), target=TARGETS["small"])
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_fused_ops_that_a_target_keeps_run_as_their_definitions(backward):
+    target = targets.resolve({"primitives": [*TARGETS["small"].primitives, "RmsNorm", "GeLU"]})
+    assert_passes(block(), target=target, backward=backward)
+    graph = expanded(block(epsilon=0.1), target=target, backward=backward)
+    assert "RmsNorm" in names(graph) or backward
+    assert mismatches(block(), graph, target=target, backward=backward)

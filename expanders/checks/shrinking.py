@@ -42,13 +42,8 @@ def shrunk(document: Json, cost_of: Callable[[Json], int], goal: int) -> Json:
 
 
 def _candidates(document: Json, factor: int) -> Iterator[Json]:
-    sizes: set[_Size] = set()
-
-    def note(size: _Size) -> int:
-        sizes.update((size, size._replace(axis=0)))
-        return size.value
-
-    _mapped(document, note)
+    placed = _sizes(document)
+    sizes = {each for size in placed if size.value > 2 for each in (size, size._replace(axis=0))}
     is_blocked = formats.FRACTAL_NZ in str(document).upper()
     fixed = {size for size in sizes if is_blocked and size.value == formats.BLOCK}
     # Last the large ones together, for sizes that bound one another, as a slice's do.
@@ -58,9 +53,23 @@ def _candidates(document: Json, factor: int) -> Iterator[Json]:
         most = min((factor - 1).bit_length(), max((size.value for size in group), default=2).bit_length() - 1)
         for shift in range(most, 0, -1):
             candidate = _mapped(document, partial(_halved, group, shift))
+            # Sizes that differ on one axis, such as the heads of queries and of keys, go on differing.
+            if len(_sizes(candidate)) < len(placed):
+                continue
             yield candidate
             if not is_graph(document):
                 yield _with_any_output_shapes(candidate)
+
+
+def _sizes(document: Json) -> set[_Size]:
+    found = set()
+
+    def note(size: _Size) -> int:
+        found.add(size)
+        return size.value
+
+    _mapped(document, note)
+    return found
 
 
 def _halved(group: set[_Size], times: int, size: _Size) -> int:
@@ -73,7 +82,7 @@ def _mapped(value: Any, change: Callable[[_Size], int], key: str = "", axis: int
         return {name: _mapped(item, change, "shape" if is_shape else name) for name, item in value.items()}
     if isinstance(value, list):
         return [_mapped(item, change, key, len(value) - at) for at, item in enumerate(value)]
-    is_size = type(value) is int and value > (2 if key.endswith("shape") else _LARGEST_AXIS)
+    is_size = type(value) is int and value > (1 if key.endswith("shape") else _LARGEST_AXIS)
     return change(_Size(axis, value)) if is_size else value
 
 

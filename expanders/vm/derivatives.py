@@ -27,7 +27,8 @@ _TOLERANCE = 1e-3
 _STEP = 2.0**-20
 _ROUNDING = dtypes.epsilon("float32")
 # Past these, a step in float32 may rightly have overflowed or underflowed.
-_HUGE, _NEGLIGIBLE = 1e30, 1e-30
+_NEGLIGIBLE = tolerance.NEGLIGIBLE["float32"]
+_HUGE = 1 / _NEGLIGIBLE
 
 
 class Interface(NamedTuple):

@@ -58,6 +58,8 @@ def measure(oracle: Oracle, planned: Plan, seed: int, narrow_step: str) -> Itera
     spare = oracle.draw("ordinary", 0)[1:] if planned.graph.inputs[1:] else []
     x, outputs = _run(planned, sampling.within(oracle.into_domain(points), dtype), spare)
     x = widest(x)
+    # Near overflow, even 2 x is infinite.
+    is_moderate = np.abs(x) < 1 / tolerance.NEGLIGIBLE[working]
     wanted = oracle.elementwise(x).outputs
     for position, (node, got, want) in enumerate(zip(planned.graph.outputs, outputs, wanted)):
         precision = (
@@ -66,8 +68,8 @@ def measure(oracle: Oracle, planned: Plan, seed: int, narrow_step: str) -> Itera
             else ""
         )
         # Elsewhere the definition has itself overflowed, or met infinity times 0 where there is a limit.
-        in_range = np.isfinite(x) & np.isfinite(want)
-        beyond = ~np.isfinite(x) & (np.isnan(x) == np.isnan(want))
+        defined = np.where(np.isfinite(x), np.isfinite(want), np.isnan(x) == np.isnan(want))
+        in_range, beyond = defined & is_moderate, defined & ~is_moderate
         for chosen in (each for each in (in_range, beyond) if each.any()):
             at, allowed = x[chosen], np.zeros(chosen.sum())
             if precision:

@@ -11,7 +11,7 @@ from expanders.ir.arrays import Array, rounded, widest
 
 RELATIVE = {"float64": 1e-10, "float32": 2e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
 # Results this small have underflowed, or an exponential on the way to them has overflowed.
-_NEGLIGIBLE = {"float64": 1e-290, "float32": 1e-30, "bfloat16": 1e-30, "float16": 2.0**-23}
+NEGLIGIBLE = {"float64": 1e-290, "float32": 1e-30, "bfloat16": 1e-30, "float16": 2.0**-23}
 
 
 class Worst(NamedTuple):
@@ -35,17 +35,17 @@ def allowance(want: Array, dtype: str, relative: float = 0, absolute: bool = Fal
     t = max(RELATIVE[dtype], relative)
     size = np.where(np.isfinite(want), np.abs(want), 0)
     floor = 1 if absolute else min(1, size.max(initial=0))
-    return np.asarray(t * size + t * floor + _NEGLIGIBLE[dtype])
+    return np.asarray(t * size + t * floor + NEGLIGIBLE[dtype])
 
 
 def relative_allowance(want: Array, dtype: str, faithful: bool = False) -> Array:
     """So many units in the last place; `faithful` allows a half type only one."""
     size = np.where(np.isfinite(want), np.abs(want), 0)
     if dtype == "float64":
-        return np.asarray(RELATIVE[dtype] * size + _NEGLIGIBLE[dtype])
+        return np.asarray(RELATIVE[dtype] * size + NEGLIGIBLE[dtype])
     unit = np.ldexp(dtypes.epsilon(dtype), np.frexp(size)[1] - 1) * (size > 0)
     units = 16 if dtype == "float32" else 1 if faithful else 2
-    return np.asarray(np.maximum(units * unit, _NEGLIGIBLE[dtype]))
+    return np.asarray(np.maximum(units * unit, NEGLIGIBLE[dtype]))
 
 
 def worst(got: Array, want: Array, dtype: str, allowed: Array) -> Worst:

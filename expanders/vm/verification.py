@@ -39,7 +39,7 @@ def measure(oracle: Oracle, planned: Plan, seed: int) -> list[Measurement]:
     found = [
         each
         for regime in oracle.regimes
-        for trial in range(_trials(planned, regime, bool(narrow_step) and not is_swept))
+        for trial in range(_trials(planned, regime, oracle.forced, bool(narrow_step) and not is_swept))
         for each in _compare(oracle, planned, regime, oracle.draw(regime, seed + trial), narrow_step)
     ]
     if is_swept:
@@ -47,7 +47,10 @@ def measure(oracle: Oracle, planned: Plan, seed: int) -> list[Measurement]:
     return most_telling(found)
 
 
-def _trials(planned: Plan, regime: str, has_narrow_step: bool) -> int:
+def _trials(planned: Plan, regime: str, forced: str | None, has_narrow_step: bool) -> int:
+    if regime in ("small", "tiny") and forced == "float16":
+        # These or their products underflow, which is no fault of the formula.
+        return 0
     if regime == "constant":
         # Only a graph that combines elements can tell that they are equal.
         if not planned.graph.inputs or all(map(is_elementwise, planned.steps)):
