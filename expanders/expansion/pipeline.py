@@ -70,7 +70,7 @@ def finish(graph: Graph, target: Target, chains_writes: bool = False) -> Graph:
         from expanders.passes.lower import lower
 
         try:
-            graph = lower(graph, target)
+            graph = lower(target.prepare(graph), target)
         except ExpanderError as error:
             is_a_requests = isinstance(error, UnknownSize) and not error.origin
             error.subject = _input_with(error.subject, graph.inputs) if is_a_requests else None

@@ -7,6 +7,7 @@ from typing import Any
 
 from expanders import primitives as p
 from expanders.ir import shapes
+from expanders.ir.graph import Graph
 from expanders.ir.node import Attrs, Node, TensorType
 from expanders.ir.primitive import Primitive
 from expanders.ir.shapes import UNKNOWN
@@ -51,7 +52,21 @@ def _indices_are_a_vector(node: Node) -> Objection | None:
 
 
 def _convolves_float16(node: Node) -> Objection | None:
-    return None if node.operands[0].dtype == "float16" else Objection(p.Conv2D.lowerings)
+    """Its result too: whatever dst_type says, AKG writes float16."""
+    return None if node.operands[0].dtype == node.dtype == "float16" else Objection(p.Conv2D.lowerings)
+
+
+def _is_rounded_convolution(node: Node) -> bool:
+    if node.primitive is not p.Cast or node.operands[0].primitive is not p.Conv2D:
+        return False
+    return {node.dtype, node.operands[0].operands[0].dtype} == {"float16"}
+
+
+def _convolved_into_float16(node: Tensor, operands: tuple[Tensor, ...]) -> Tensor | None:
+    if not _is_rounded_convolution(node):
+        return None
+    (wide,) = operands
+    return p.Conv2D(*wide.operands, **{**wide.attrs, "dst_type": "float16"})
 
 
 def _multiplies_float16(node: Node) -> Objection | None:
@@ -114,6 +129,13 @@ class Akg(Target):
         if process in _PRODUCT_CONSTRAINTS and process not in self._on:
             self._on[process] = Akg(self._lacking, process)
         return self._on.get(process, self)
+
+    def prepare(self, graph: Graph) -> Graph:
+        if self.has(p.Conv2D) and any(map(_is_rounded_convolution, graph.nodes)):
+            from expanders.ir.rewrite import rewrite
+
+            return rewrite(graph, _convolved_into_float16)
+        return graph
 
     def vet(self, op: str, inputs: Sequence[TensorType], attrs: Attrs, precision: str | None) -> None:
         if op in ("MatMul", "BatchMatMul"):

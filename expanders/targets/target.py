@@ -8,6 +8,7 @@ from typing import Any, Callable
 
 from expanders import primitives as p
 from expanders.ir import dtypes, shapes, sizes
+from expanders.ir.graph import Graph
 from expanders.ir.node import Attrs, Node, TensorType
 from expanders.ir.primitive import Lowering, Primitive
 from expanders.ir.tensor import BUILT_IN, Tensor
@@ -113,6 +114,10 @@ class Target(Legality):
     def on(self, process: str) -> Target:
         """The target as it is for one `process`."""
         return self
+
+    def prepare(self, graph: Graph) -> Graph:
+        """Before a graph is lowered, joins nodes that the back end takes only as one."""
+        return graph
 
     def vet(self, op: str, inputs: Sequence[TensorType], attrs: Attrs, precision: str | None) -> None:
         """Declines a call of a built-in op that the back end is better off without."""

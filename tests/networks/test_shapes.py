@@ -167,6 +167,13 @@ def test_an_image_with_its_channels_last_says_so(text):
     assert graph_for(text, SMALL)["output_desc"][0]["format"] == "NHWC"
 
 
+@pytest.mark.parametrize(("result", "product"), [("f16", "Conv2D"), ("f32", "MatMul")])
+def test_akg_is_never_asked_for_a_float32_convolution_since_it_writes_float16(result, product):
+    document = request("Conv2D f16[1,4,4,2]@NHWC f16[2,3,3,2]@NHWC", f"{result}[1,2,2,2]@NHWC")
+    assert {"Conv2D", "MatMul", "Cast"} & set(names(graph_for(document))) == {product}
+    assert_verifies(document, "akg")
+
+
 def image(random, channels, sizes, channels_last):
     shape = [random.randint(1, 2), *sizes, channels] if channels_last else [2, channels, *sizes]
     return f"f32{shape}{'@NHWC' * channels_last}".replace(" ", "")
