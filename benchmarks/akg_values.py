@@ -24,7 +24,10 @@ from tests.support import CASES, SHARED, assert_meets_case, case_inputs
 def write_job(folder: Path, case: "dict[str, Any]") -> "dict[str, str]":
     job = {key: str(folder / f"{case['id']}.{key}") for key in ("graph", "inputs", "outputs")}
     job.update(inputs=job["inputs"] + ".npz", outputs=job["outputs"] + ".npz")
-    Path(job["graph"]).write_text(expanders.expand(case["request"]).to_json())
+    graph = expanders.expand(case["request"]).dump()
+    # AKG builds a kernel in another way if its name holds this word. MindSpore names kernels afresh.
+    graph["op"] = graph["op"].replace("Concat", "Join")
+    Path(job["graph"]).write_text(json.dumps(graph))
     np.savez(job["inputs"], *case_inputs(case))
     return job
 
