@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.accuracy import formulas, reference
-from benchmarks.accuracy.sweep import DTYPES, TARGETS, Effort, bound, sweep
+from benchmarks.accuracy.sweep import BOUNDS, DTYPES, TARGETS, Effort, sweep
 from expanders.ops import exp, where
 
 from .support import outputs_of
@@ -18,7 +18,7 @@ def test_an_op_and_its_gradient_are_within_the_bounds(formula):
     for dtype in DTYPES if len(formula.held) == 1 else DTYPES[:1]:
         for backward in (False, True):
             for target, worst in sweep(formula, dtype, TARGETS, QUICK, backward).items():
-                assert worst.error <= bound(formula, dtype, target), f"{dtype} on {target}: {worst}"
+                assert worst.error <= BOUNDS[dtype, target], f"{dtype} on {target}: {worst}"
 
 
 @pytest.mark.parametrize("formula", [each for each in formulas.FORMULAS if len(each.held) == 1], ids=str)

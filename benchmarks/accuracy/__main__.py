@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from .formulas import FORMULAS
-from .sweep import BOUNDS, DTYPES, TARGETS, Effort, bound, sweep
+from .sweep import BOUNDS, DTYPES, TARGETS, Effort, sweep
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "accuracy.md"
 TABLE = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- end of table -->)", re.DOTALL)
@@ -60,15 +60,15 @@ def main():
             formula = FORMULAS[at]
             for key, worst in found.items():
                 errors[formula.op][key] = max(worst.error, errors[formula.op].get(key, 0))
-                if worst.error > bound(formula, *key[:2]):
+                if worst.error > BOUNDS[key[:2]]:
                     misses += 1
                     print(f"{formula} in {key[0]} on {key[1]}: {worst}", flush=True)
-    if misses:
-        raise SystemExit(f"{misses} past the bound")
     if arguments.ops:
         print(table(errors))
     else:
         PAGE.write_text(TABLE.sub(table(errors), PAGE.read_text()))
+    if misses:
+        raise SystemExit(f"{misses} past the bound")
 
 
 if __name__ == "__main__":

@@ -27,8 +27,6 @@ BOUNDS = {
     **{("float32", "akg"): 4, ("float16", "akg"): 2, ("bfloat16", "akg"): 2},
     **{("float32", "small"): 16, ("float16", "small"): 2, ("bfloat16", "small"): 2},
 }
-# Lamb's update is some fifteen rounded steps, none of which cancels.
-LONG_CHAINS = {("LambApplyOptimizerAssign", "float32", "akg"): 6}
 
 
 class Effort(NamedTuple):
@@ -50,10 +48,6 @@ class Worst(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.error:.2f} ULP in {self.what} = {self.at:.9g}, which is {self.got:.9g}"
-
-
-def bound(formula, dtype, target):
-    return LONG_CHAINS.get((formula.op, dtype, target), BOUNDS[dtype, target])
 
 
 @cache

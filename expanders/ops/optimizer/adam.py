@@ -25,5 +25,6 @@ def step(
 ) -> Tensor:
     """The new parameter, from the new moving averages."""
     expect_shape(param.shape, m=m)
-    update = direction(m, v, eps)
-    return param - lr * (update if decay is None else update + decay * param)
+    # The decay is taken off apart, so that the step, which may nearly cancel param, is rounded once less.
+    decayed = param if decay is None else param - lr * decay * param
+    return decayed - lr * direction(m, v, eps)

@@ -23,5 +23,6 @@ def expand_lambapplyoptimizerassign(
     steps = steps.floating()
     # 1 - beta^steps, which as written would cancel for a beta near 1.
     correction1, correction2 = (-expm1(steps * log(beta)) for beta in (beta1, beta2))
-    update = direction(new_m / correction1, new_v / correction2, eps)
+    # Both corrections are moved onto scalars, which leaves one division an element in place of three.
+    update = direction(new_m, new_v * (correction1 * correction1 / correction2), eps * correction1)
     return update + use_decay.floating() * decay * param, v.assign(new_v), m.assign(new_m)
