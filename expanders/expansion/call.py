@@ -28,13 +28,13 @@ class Call(NamedTuple):
 
 def bind(cell: Op, request: Request, precision: str | None) -> Call:
     signature = cell.signature
-    tensors = request
+    attr_inputs: Sequence[TensorType] = ()
     if request.constants:
-        tensors = with_constants_as_attrs(signature, request)
-    signature.check_inputs(tensors.inputs)
-    attrs = signature.bind_attrs(tensors, cell.attrs)
-    forced, spare = precision or cell.forced_dtype, request.inputs[len(tensors.inputs) :]
-    return Call(cell, tensors.inputs, attrs, request.outputs, forced, request.process, spare)
+        given, request = request.inputs, with_constants_as_attrs(signature, request)
+        attr_inputs = given[len(request.inputs) :]
+    signature.check_inputs(request.inputs)
+    attrs, forced = signature.bind_attrs(request, cell.attrs), precision or cell.forced_dtype
+    return Call(cell, request.inputs, attrs, request.outputs, forced, request.process, attr_inputs)
 
 
 def with_constants_as_attrs(signature: OpSignature, request: Request) -> Request:

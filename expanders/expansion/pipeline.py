@@ -33,9 +33,10 @@ def expand_call(call: Call) -> Graph:
     # Equal shapes become one object, which spares each node a comparison.
     static: dict[Shape, Shape] = {}
     for shape, dtype, format, _ in inputs:
-        if shape not in static and shapes.is_static(shape):
-            static[shape] = shape
-        stored.append(Tensor(static.get(shape) or shapes.named(shape), dtype, format))
+        shared = static.get(shape)
+        if shared is None and shapes.is_static(shape):
+            shared = static[shape] = shape
+        stored.append(Tensor(shared or shapes.named(shape), dtype, format))
         has_formats = has_formats or format != DEFAULT
     logical = stored
     builder = Builder(working, process, sees_storage=False)
@@ -46,9 +47,9 @@ def expand_call(call: Call) -> Graph:
             logical = layout.logical_inputs(stored, inputs)
         with builder:
             results = as_results(cell, formula_of(cell)(*precision.widen(logical), **attrs))
-            results = list(map(Tensor.astype, results, result_dtypes(call, results, pinned)))
+            results = list(map(precision.rounded, results, result_dtypes(call, results, pinned)))
             for target, value in builder.writes.items():
-                builder.writes[target] = value.astype(target.dtype)
+                builder.writes[target] = precision.rounded(value, target.dtype)
         graph = built(builder, logical, results)
         if builder.variables:
             graph = precision.narrowed(graph, builder, is_forced=bool(forced))
@@ -79,7 +80,7 @@ def finish(graph: Graph, target: Target, chains_writes: bool = False) -> Graph:
 
 
 def vet(call: Call, target: Target) -> None:
-    if catalogue.is_builtin(call.cell):
+    if call.cell.name in target.vetted and catalogue.is_builtin(call.cell):
         target.vet(call.cell.name, call.inputs, call.attrs, call.precision)
 
 

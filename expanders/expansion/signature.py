@@ -115,13 +115,13 @@ class OpSignature:
             raise InvalidRequest(
                 f"{self.op} takes {self._describe_inputs()}, got {len(inputs)}", ("input_desc",)
             )
-        for position, (shape, dtype, _, _) in enumerate(inputs):
-            if dtype not in self._taken_everywhere:
-                self.check_dtype(position, dtype, ("input_desc", position, "data_type"))
-            if 0 in shape:
-                name = self.input_at(position).name
+        for position, tensor in enumerate(inputs):
+            if tensor.dtype not in self._taken_everywhere:
+                self.check_dtype(position, tensor.dtype, ("input_desc", position, "data_type"))
+            if 0 in tensor.shape:
                 raise Declined(
-                    f"{name} must have elements, got shape {list(shape)}", ("input_desc", position, "shape")
+                    f"{self.input_at(position).name} must have elements, got shape {list(tensor.shape)}",
+                    ("input_desc", position, "shape"),
                 )
 
     def check_dtype(self, position: int, dtype: str, subject: object) -> None:
@@ -145,8 +145,11 @@ class OpSignature:
         attrs = {}
         given = request.attrs
         for name, attr in self.attrs.items():
-            values = [attr.converted(given[key]) for key in attr.keys if given.get(key) is not None]
-            if values[1:] and values[0] != values[1]:
+            values = []
+            for key in attr.keys:
+                if given.get(key) is not None:
+                    values.append(attr.converted(given[key]))
+            if len(values) > 1 and values[0] != values[1]:
                 raise InvalidRequest(f"{' and '.join(attr.keys)} are one attr, so they must agree", name)
             if not values and defaults.get(name) is not None:
                 values = [attr.converted(defaults[name])]

@@ -42,6 +42,12 @@ def built(
     output_formats: Sequence[str] | None = None,
 ) -> Graph:
     """The builder's graph, without the nodes that nothing needs."""
+    used = [*outputs, *builder.writes.values()]
+    for node in builder.nodes:
+        used += node.operands
+    # Usually every node has a use, and in a graph without circles it then reaches an output.
+    if set(used).issuperset(builder.nodes):
+        return Graph(inputs, builder.nodes, outputs, builder.writes, output_formats)
     live = {*outputs, *builder.writes.values()}
     nodes = []
     for node in reversed(builder.nodes):
@@ -55,9 +61,14 @@ def built(
 def postponed(graph: Graph, sources: Iterable[Tensor]) -> tuple[Graph, set[Tensor]]:
     """The graph with the sources, and all that depends on them, after its other nodes; and those nodes."""
     late = set(sources)
-    late.update(node for node in graph.nodes if not late.isdisjoint(node.operands))
-    nodes = sorted(graph.nodes, key=late.__contains__)
-    return Graph(graph.inputs, nodes, graph.outputs, graph.writes, graph.output_formats), late
+    first, last = [], []
+    for node in graph.nodes:
+        if node in late or not late.isdisjoint(node.operands):
+            late.add(node)
+            last.append(node)
+        else:
+            first.append(node)
+    return Graph(graph.inputs, first + last, graph.outputs, graph.writes, graph.output_formats), late
 
 
 def reachable(nodes: Sequence[AnyNode], roots: Iterable[AnyNode]) -> set[AnyNode]:

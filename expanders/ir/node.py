@@ -26,12 +26,19 @@ class Node:
     A node with several results is the first of them. Each further one has the node as its only operand.
     """
 
-    further_results: tuple[Any, ...] = ()
-    # What only a node that was read from a graph has: its name there, its attrs as they were given, and
-    # its position and the words that point a user to it. `rewrite` hands them on.
-    name = ""
-    notes: Attrs = NO_ATTRS
-    origin: tuple[int, str] | None = None
+    __slots__ = (
+        "attrs",
+        "dtype",
+        "format",
+        "further_results",
+        "name",
+        "notes",
+        "operands",
+        "origin",
+        "primitive",
+        "shape",
+        "value",
+    )
 
     def __init__(
         self,
@@ -51,6 +58,12 @@ class Node:
         self.attrs = attrs
         # The number that every element is known to be: set on constants and on their broadcasts.
         self.value: Any = None
+        self.further_results: tuple[Any, ...] = ()
+        # What only a node that was read from a graph has: its name there, its attrs as they were given, and
+        # its position and the words that point a user to it. `rewrite` hands them on.
+        self.name = ""
+        self.notes = NO_ATTRS
+        self.origin: tuple[int, str] | None = None
 
     @property
     def is_constant(self) -> bool:

@@ -155,8 +155,10 @@ class Primitive:
             simpler = rule(*operands, **declared)
             if simpler is not None:
                 return simpler
-        has_others = not given.keys() <= declared.keys()
-        return self.emit(operands, self._with_others(declared, given) if has_others else declared)
+        for name in given:
+            if name not in declared:
+                return self.emit(operands, self._with_others(declared, given))
+        return self.emit(operands, declared)
 
     def operands_from(self, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
         """The arguments, checked, with each bare number made a constant of its group's dtype."""
@@ -208,7 +210,7 @@ class Primitive:
         key = (self.key, operands, *attrs.items()) if attrs else (self.key, operands)
         if key in known:
             return known[key]
-        if self.commutes and not attrs and (swapped := (self.key, operands[::-1])) in known:
+        if not attrs and self.commutes and (swapped := (self.key, operands[::-1])) in known:
             return known[swapped]
         shape, dtype, format = inferred or self._type_of(operands, attrs)
         node = Tensor(shape, dtype, format, self, operands, attrs)
@@ -280,26 +282,23 @@ def add_results(node: Tensor, types: Sequence[Any]) -> None:
 
 def constant(value: Any, dtype: str) -> Tensor:
     """A scalar. One that no operand on the wire can hold (infinite, bool, complex, a size) is a Fill node."""
-    known = current().known
-    try:
-        tensor: Tensor | None = known.get((dtype, value))
-    except TypeError:
-        tensor = None
-    if tensor is None:
+    kind = type(value)
+    if not ((kind is float or kind is int) and dtypes.holds(dtype, value)):
         if not isinstance(value, (int, float)) and isinstance(value, Real):
-            return constant(int(value) if isinstance(value, Integral) else float(value), dtype)
+            value = int(value) if isinstance(value, Integral) else float(value)
         if not is_literal(value, dtype):
             return BUILT_IN["Fill"](shape=(), value=value, dst_type=dtype)
-        tensor = known[dtype, value] = Tensor((), dtype)
+    known, key = current().known, (dtype, value)
+    tensor: Tensor | None = known.get(key)
+    if tensor is None:
+        tensor = known[key] = Tensor((), dtype)
         # 0.0 and -0.0 are one key here, so the bytes of a reply must not depend on which came first.
-        tensor.value = value if type(value) is Size else value + 0.0 if dtype in dtypes.FLOATS else int(value)
+        tensor.value = value if kind is Size else value + 0.0 if dtype in dtypes.FLOATS else int(value)
     return tensor
 
 
 def is_literal(value: Any, dtype: str) -> bool:
     """Whether the number can stand as a constant operand. One that is no value of the dtype is refused."""
-    if type(value) in (int, float) and dtypes.holds(dtype, value):
-        return True
     if type(value) is Size and value.binding != WHEN_WRITTEN:
         return False
     if type(value) is Size and dtype in ("float32", "float64"):
@@ -329,7 +328,10 @@ def _hashable(value: Any) -> Any:
 def broadcast_with(shape: Shape, format: str, operand: Node) -> tuple[Shape, str]:
     """The shape and format that result when one more operand joins."""
     other = operand.shape
-    joint = shape if other is shape or (other == (1,) and shape) else shapes.broadcast(shape, other)
+    if other == (1,) and shape:
+        joint: Shape | None = shape
+    else:
+        joint = other if shape == (1,) and other else shapes.broadcast(shape, other)
     if joint is None:
         raise InvalidRequest(
             f"shapes must broadcast, got {list(shape)} and {list(operand.shape)}", (operand, "shape")

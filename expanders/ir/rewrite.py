@@ -35,12 +35,11 @@ def inline(
     builder = current()
     became = dict(zip(graph.inputs, inputs))
 
-    def constant(node: Tensor) -> Tensor:
-        is_plain = not node.shape and node.is_constant
-        return builder.known.setdefault((node.dtype, node.value), node) if is_plain else node
-
     for node in graph.nodes:
-        operands = tuple([became[each] if each in became else constant(each) for each in node.operands])
+        replayed = []
+        for each in node.operands:
+            replayed.append(became[each] if each in became else _shared(each, builder))
+        operands = tuple(replayed)
         first_new = len(builder.nodes)
         try:
             replacement = rule(node, operands)
@@ -49,15 +48,22 @@ def inline(
             raise
         if replacement is None:
             replacement = node.primitive.copy(node, operands).results
-        results = (replacement,) if isinstance(replacement, Tensor) else replacement
-        became.update(zip(node.results, results))
+        if isinstance(replacement, Tensor):
+            became[node], replacement = replacement, (replacement,)
+        else:
+            became.update(zip(node.results, replacement))
         if node.origin:
-            _hand_on(node, results, builder.nodes[first_new:])
+            _hand_on(node, replacement, builder.nodes[first_new:])
     outputs = [became.get(node, node) for node in graph.outputs]
     if not graph.writes:
         return outputs, {}
     positions = {node: position for position, node in enumerate(graph.inputs)}
     return outputs, {positions[target]: became.get(value, value) for target, value in graph.writes.items()}
+
+
+def _shared(constant: Tensor, builder: Builder) -> Tensor:
+    is_plain = not constant.shape and constant.is_constant
+    return builder.known.setdefault((constant.dtype, constant.value), constant) if is_plain else constant
 
 
 def _hand_on(node: Tensor, results: Sequence[Tensor], new_nodes: Sequence[Tensor]) -> None:

@@ -11,12 +11,15 @@ from expanders.support.errors import Declined, InvalidDefinition, InvalidRequest
 # Past the end of any axis. With it, a slice runs to the end of an axis whose size is not known.
 END = 2**63 - 1
 
+_BOUNDS = (int, type(None), sizes.Size)
+_PLAIN_BOUNDS = frozenset({int, type(None)})
+
 Span = tuple[int, int, int]
 
 
 def length(size: int, begin: int, end: int, step: int) -> int:
     """How many elements a StridedSlice takes. On an axis of unknown size it is taken to stay in range."""
-    if all(type(each) is int for each in (size, begin, end)):
+    if type(size) is type(begin) is type(end) is int:
         return len(range(size)[begin:end:step])
     first, last = (0, size) if step > 0 else (-1, size - 1)
 
@@ -35,13 +38,14 @@ def length(size: int, begin: int, end: int, step: int) -> int:
 def read(shape: Shape, key: Any) -> tuple[list[Span], Shape]:
     """A span for each axis up to the last one that is cut, and the result's shape."""
     parts = list(key) if isinstance(key, tuple) else [key]
-    gaps = [at for at, part in enumerate(parts) if part is Ellipsis]
-    missing = len(shape) - sum(part is not None and part is not Ellipsis for part in parts)
-    if len(gaps) > 1:
+    types = list(map(type, parts))
+    gaps = types.count(type(...))
+    missing = len(shape) - (len(parts) - gaps - types.count(type(None)))
+    if gaps > 1:
         raise InvalidDefinition("an index may hold only one ...")
     if missing < 0:
         raise InvalidRequest(f"indexing needs rank {len(shape) - missing} or more, got {list(shape)}")
-    at = gaps[0] if gaps else len(parts)
+    at = types.index(type(...)) if gaps else len(parts)
     parts[at : at + 1] = [slice(None)] * missing
     spans: list[Span] = []
     result, cut_axes = [], 0
@@ -72,9 +76,10 @@ def _single(size: int, index: Any) -> Span:
 
 def _span(size: int, part: slice) -> Span:
     bounds = (part.start, part.stop, 1 if part.step is None else part.step)
-    if not all(each is None or isinstance(each, (int, sizes.Size)) for each in bounds) or bounds[2] == 0:
+    are_numbers = _PLAIN_BOUNDS.issuperset(map(type, bounds))
+    if not (are_numbers or all(isinstance(each, _BOUNDS) for each in bounds)) or bounds[2] == 0:
         raise InvalidDefinition(f"a slice takes integers, and a step other than 0, got {part}")
-    if all(each is None or type(each) is int for each in (size, *bounds)):
+    if are_numbers and type(size) is int:
         taken = range(size)[part]
         span = taken.start, taken.stop if taken.stop >= 0 else -size - 1, taken.step
         if not taken:

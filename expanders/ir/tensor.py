@@ -23,6 +23,8 @@ BUILT_IN: dict[str, Callable[..., Tensor]] = {}
 class Tensor(Node):
     """Its operations add nodes to the graph being built. A bare number takes the other operand's dtype."""
 
+    __slots__ = ()
+
     operands: tuple[Tensor, ...]
 
     # `==` compares elements, so sets and dicts go by identity, and lists of tensors cannot be searched.

@@ -17,7 +17,7 @@ from expanders.support.errors import Declined
 
 def finalize(graph: Graph, target: Legality, chains_writes: bool = False) -> Graph:
     """It takes the graph over, and may change the formats of its output nodes."""
-    outputs, added = graph.outputs, []
+    formats, outputs = graph.output_formats, graph.outputs
     # A back end never writes an output that is an input, or that is listed a second time.
     if graph.writes or len({each for each in outputs if each.primitive}) < len(outputs):
         with Builder() as builder:
@@ -26,10 +26,10 @@ def finalize(graph: Graph, target: Legality, chains_writes: bool = False) -> Gra
                 if output.primitive is None or output in taken:
                     outputs[position] = _copy(output, target)
                 taken.add(output)
-        added = builder.nodes
-    for output, format in zip(outputs, graph.output_formats or ()):
+        graph = Graph(graph.inputs, [*graph.nodes, *builder.nodes], outputs)
+    for output, format in zip(outputs, formats or ()):
         output.format = format
-    return Graph(graph.inputs, [*graph.nodes, *added], outputs)
+    return graph
 
 
 def _with_writes(graph: Graph, target: Legality, chain_all: bool) -> list[Tensor]:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import attrgetter
 
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.primitive import Lowering, Primitive
 from expanders.support.errors import ExpanderError
-
-_primitive = attrgetter("primitive")
 
 
 class Objection:
@@ -43,6 +40,7 @@ class Legality:
 
     def takes(self, graph: Graph) -> bool:
         taken = self.unconditional
-        if taken.issuperset(map(_primitive, graph.nodes)):
-            return True
-        return not any(map(self.objection, [node for node in graph.nodes if node.primitive not in taken]))
+        for node in graph.nodes:  # noqa: SIM110
+            if node.primitive not in taken and self.objection(node):
+                return False
+        return True

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import attrgetter
 
 from expanders import primitives as p
 from expanders.ir import dtypes
@@ -18,8 +17,8 @@ from expanders.primitives.products import PRODUCTS
 _DOUBLES = frozenset({"float64", "complex128"})
 # A compiler accumulates in the declared type, so these round at every element.
 _ACCUMULATING = frozenset({p.ReduceSum, p.ReduceProd, p.ScatterAdd, *PRODUCTS})
-
-_dtype, _primitive = attrgetter("dtype"), attrgetter("primitive")
+# What a Cast may be simplified with.
+_MAY_FOLD = frozenset({None, p.Cast, p.BroadcastTo, p.Fill})
 
 
 def working_dtype(tensors: Sequence[TensorType], others: Sequence[str | None] = ()) -> str:
@@ -43,10 +42,19 @@ def widen(inputs: Sequence[Tensor]) -> list[Tensor]:
     return widened
 
 
+def rounded(tensor: Tensor, dtype: str) -> Tensor:
+    """`astype`, with no search for a simpler form where a float32 step's result goes to a half type."""
+    if tensor.dtype == dtype:
+        return tensor
+    if tensor.dtype == "float32" and dtype in dtypes.HALVES and tensor.primitive not in _MAY_FOLD:
+        return p.Cast.emit((tensor,), {"dst_type": dtype}, (tensor.shape, dtype, tensor.format))
+    return tensor.astype(dtype)
+
+
 def narrowed(graph: Graph, builder: Builder, is_forced: bool) -> Graph:
     """The builder's graph, without the widening that changes nothing."""
-    half, *others = set(map(_dtype, builder.variables.values()))
-    if half in dtypes.HALVES and not (others or is_forced) and _needs_no_widening(graph, builder.nodes, half):
+    half = next(iter(builder.variables.values())).dtype
+    if half in dtypes.HALVES and not is_forced and _needs_no_widening(graph, builder, half):
         return _narrow(graph, half, builder.float_dtype)
     return narrow_products(graph)
 
@@ -57,7 +65,7 @@ def _narrow(graph: Graph, half: str, wide: str) -> Graph:
     def in_half(node: Tensor, operands: tuple[Tensor, ...]) -> Tensor:
         attrs, dtype = node.attrs, half if node.dtype == wide else node.dtype
         if node.primitive is p.Cast:
-            return operands[0].astype(dtype)
+            return operands[0] if operands[0].dtype == dtype else operands[0].astype(dtype)
         if attrs.get("dst_type") == wide:
             attrs = {**attrs, "dst_type": half}
         # All else that is wide has been narrowed by now.
@@ -65,23 +73,20 @@ def _narrow(graph: Graph, half: str, wide: str) -> Graph:
         inferred = (node.shape, dtype, node.format) if node.primitive.is_builtin else None
         narrow: Tensor = node.primitive.emit(operands, attrs, inferred)
         narrow.value = node.value
-        return narrow.astype(dtype)
+        return narrow if inferred else narrow.astype(dtype)
 
     return rewrite(postponed(graph, [node for node in graph.nodes if node.dtype == wide])[0], in_half)
 
 
-def _needs_no_widening(graph: Graph, steps: Sequence[Tensor], half: str) -> bool:
-    """Whether all floats are of one half type, and no step rounds or one does and the rest only move data.
-
-    `steps` are all that the op traced, whether or not the graph has kept them.
-    """
+def _needs_no_widening(graph: Graph, builder: Builder, half: str) -> bool:
+    """Whether all floats are of one half type, and no step rounds or one does and the rest only move data."""
+    # All that the op traced on its widened inputs, whether or not the graph has kept it.
+    steps = builder.nodes[len(builder.variables) :]
     computing = rounding = 0
     for node in steps:
         primitive = node.primitive
         if primitive is p.Cast:
-            (source,) = node.operands
-            is_exact = (source.dtype == half and source.primitive is None) or source.dtype == "bool"
-            if not is_exact and node.dtype in dtypes.INEXACT and node.dtype != half:
+            if node.dtype != half and node.dtype in dtypes.INEXACT and node.operands[0].dtype != "bool":
                 return False
         elif not primitive.only_moves_data:
             computing += 1
@@ -90,7 +95,7 @@ def _needs_no_widening(graph: Graph, steps: Sequence[Tensor], half: str) -> bool
                 return False
         elif not node.operands and node.value is None:
             return False
-    for tensor in [*graph.writes, *[operand for node in steps for operand in node.operands]]:
+    for tensor in [*graph.writes, *[operand for node in builder.nodes for operand in node.operands]]:
         if tensor.primitive is None and tensor.dtype != half and tensor.dtype in dtypes.INEXACT:
             is_exact_constant = tensor.value is not None and dtypes.half_holds(half, tensor.value)
             if not is_exact_constant:
@@ -100,7 +105,10 @@ def _needs_no_widening(graph: Graph, steps: Sequence[Tensor], half: str) -> bool
 
 def narrow_products(graph: Graph) -> Graph:
     """Feeds a product the half-precision values that its operands were widened from, as matrix units want."""
-    if PRODUCTS.isdisjoint(map(_primitive, graph.nodes)):
+    for node in graph.nodes:
+        if node.primitive in PRODUCTS:
+            break
+    else:
         return graph
     halves: dict[Tensor, Tensor] = {}
 

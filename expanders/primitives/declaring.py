@@ -11,8 +11,9 @@ from importlib import import_module
 from typing import Any, Callable
 
 from expanders.ir import dtypes, shapes
+from expanders.ir.builder import current
 from expanders.ir.formats import DEFAULT
-from expanders.ir.node import NO_ATTRS, Attrs, Node
+from expanders.ir.node import Attrs, Node
 from expanders.ir.primitive import Inferred, Primitive, broadcast_with, constant
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.scalars import prim_to_function
@@ -22,6 +23,16 @@ from expanders.ir.tensor import BUILT_IN, Tensor, full
 from expanders.support.errors import InvalidRequest
 
 Function = Callable[..., Any]
+
+_TRAITS = (
+    "elementwise",
+    "commutes",
+    "rounds",
+    "only_moves_data",
+    "has_effect",
+    "is_repeatable",
+    "simplifications",
+)
 
 TO_BOOL = dict.fromkeys(dtypes.ALL, "bool")
 
@@ -47,7 +58,10 @@ class BuiltIn(Primitive):
     ) -> None:
         super().__init__(name, signatures)
         self._infer, self._kernel, self._gradient = infer, kernel, gradient
-        vars(self).update(traits)
+        # On the instance, where Python finds them soonest.
+        for trait in _TRAITS:
+            setattr(self, trait, traits.pop(trait, getattr(self, trait)))
+        assert not traits, traits
         operands = [each for each in signatures if each.kind is not Kind.KEYWORD]
         self._takes_one = operands[0].dtypes if len(operands) == 1 else frozenset()
         BUILT_IN[name] = self
@@ -111,13 +125,13 @@ class Elementwise(BuiltIn):
     ) -> None:
         signatures = [Signature(operand, dtypes=takes) for operand in operands]
         super().__init__(name, signatures, infer=self._broadcast, **declaration)
-        self._results = results or {}
+        self._results = {**dict(zip(dtypes.ALL, dtypes.ALL)), **(results or {})}
         self._fold = scalar(fold) if isinstance(fold, str) else fold
         self._identity = identity
         self._takes, self._arity = takes, len(operands)
 
     def __call__(self, *operands: Any, **given: Any) -> Tensor:
-        """Nine nodes in ten are made here, so operands that plainly fit are spared the general check."""
+        """Most nodes are made here, so operands that plainly fit go from check to node in this one call."""
         x, y = (operands[0], operands[-1]) if len(operands) == self._arity else (None, None)
         if type(x) is Tensor and x.dtype in self._takes:
             if type(y) is not Tensor:
@@ -129,7 +143,7 @@ class Elementwise(BuiltIn):
         else:
             operands = self.operands_from(operands)
             x, y = operands[0], operands[-1]
-        if x.value is not None or y.value is not None:
+        if x.value is not None or (y.value is not None and y.value == self._identity):
             simpler = self._on_constants(x, y, operands)
             if simpler is not None:
                 return simpler
@@ -139,13 +153,20 @@ class Elementwise(BuiltIn):
                 return simpler
         if given or self.attrs:
             return self.emit(operands, self.bind({**self.attrs, **given}))
-        shape = x.shape
-        if self._results or (y.shape and (y.shape is not shape or y.format != x.format)):
-            return self.emit(operands, NO_ATTRS, self._broadcast(*operands))
-        return self.emit(operands, NO_ATTRS, (shape, x.dtype, x.format))
+        builder = current()
+        known: dict[Any, Tensor] = builder.known
+        key = self.key, operands
+        if key in known or (self.commutes and (key := (self.key, (y, x))) in known):
+            return known[key]
+        shape, format = x.shape, x.format
+        if y.shape and (y.shape is not shape or y.format != format):
+            shape, format = broadcast_with(shape, format, y)
+        node = known[key] = Tensor(shape, self._results[x.dtype], format, self, operands)
+        builder.nodes.append(node)
+        return node
 
     def _broadcast(self, x: Node, y: Node | None = None) -> Inferred:
-        dtype = self._results[x.dtype] if self._results else x.dtype
+        dtype = self._results[x.dtype]
         if y is None or not y.shape:
             return x.shape, dtype, x.format
         shape, format = broadcast_with(x.shape, x.format, y)

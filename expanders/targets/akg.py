@@ -101,6 +101,8 @@ _PRODUCT_CONSTRAINTS = {"cuda": _multiplies_float16, "aicore": _states_operand_f
 class Akg(Target):
     """A user's own primitive passes through, since only the user knows what their AKG has been taught."""
 
+    vetted = frozenset({"MatMul", "BatchMatMul", "Conv2D"})
+
     def __init__(self, lacking: frozenset[str] = frozenset(), process: str = "") -> None:
         name = f"akg without {', '.join(sorted(lacking))}" if lacking else "akg"
         super().__init__(name, frozenset(PRIMITIVES.split()) - lacking)
@@ -138,10 +140,10 @@ class Akg(Target):
         return graph
 
     def vet(self, op: str, inputs: Sequence[TensorType], attrs: Attrs, precision: str | None) -> None:
-        if op in ("MatMul", "BatchMatMul"):
-            _vet_product(inputs[0], inputs[1], attrs["transpose_a"], attrs["transpose_b"])
-        elif op == "Conv2D":
+        if op == "Conv2D":
             _vet_convolution(inputs[0], inputs[1], attrs, precision)
+        else:
+            _vet_product(inputs[0], inputs[1], attrs["transpose_a"], attrs["transpose_b"])
 
 
 def _vet_product(a: TensorType, b: TensorType, transpose_a: bool, transpose_b: bool) -> None:

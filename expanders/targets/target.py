@@ -40,8 +40,12 @@ def _spread(x: Tensor, joint: shapes.Shape, operands: Sequence[Tensor]) -> Tenso
 def _operands_are_spread(node: Node) -> Objection | None:
     """Select and Complex do not broadcast a tensor."""
     primitive, shape = node.primitive, node.shape
-    others = [x for x in node.operands if x.shape != shape and not (x.is_constant and primitive is p.Select)]
-    if all(not shapes.is_static(shape) and shapes.needs_no_broadcast(x.shape, shape) for x in others):
+    for x in node.operands:
+        if x.shape == shape or (x.is_constant and primitive is p.Select):
+            continue
+        if shapes.is_static(shape) or not shapes.needs_no_broadcast(x.shape, shape):
+            break
+    else:
         return None
 
     def spread(*operands: Tensor) -> Tensor:
@@ -75,6 +79,9 @@ _SIZED = (p.Reshape, p.BroadcastTo, p.Tile, p.StridedSlice, p.PadAkg, p.UnPadAkg
 
 class Target(Legality):
     """`primitives` names built-in primitives, users' own, and the fused ops that are to stay whole."""
+
+    # The ops that `vet` is asked about.
+    vetted: frozenset[str] = frozenset()
 
     def __init__(self, name: str, primitives: Iterable[str]) -> None:
         super().__init__(name, frozenset(primitives) - {p.Fill.name})

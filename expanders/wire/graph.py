@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
 from math import isfinite
-from operator import attrgetter
 from typing import Any, Callable
 
 import orjson
 
 from expanders.ir.graph import Graph
 from expanders.ir.node import Attrs, Node
+from expanders.ir.shapes import Shape
 from expanders.ir.sizes import Size
 from expanders.support.errors import InvalidDefinition
 from expanders.wire.document import Json
@@ -24,7 +24,7 @@ _INTEGERS = frozenset({int, Size})
 _OPERAND_NAME, _NO_NAME = '","name":"",', '",'
 _FIRST_NAMES = [f"t{index}" for index in range(128)]
 
-_shape, _operands, _further_results = map(attrgetter, ("shape", "operands", "further_results"))
+_PLAIN_OPENING = '{"attr":[],"impl_path":"","input_desc":[['
 
 # The text of a size that is not a number.
 Spell = Callable[[Size], str]
@@ -39,7 +39,7 @@ class CompositeGraph(Graph):
     __slots__ = ("header", "op", "process")
 
     def __init__(self, graph: Graph, op: str = "main", process: str = "", header: Json | None = None) -> None:
-        super().__init__(graph.inputs, graph.nodes, graph.outputs)
+        Graph.__init__(self, graph.inputs, graph.nodes, graph.outputs)
         self.op = op
         self.process = process
         self.header = header
@@ -95,38 +95,62 @@ class _Writer:
             self._constant_prefix += "_"
 
     def members(self) -> tuple[str, str, str]:
-        graph, names, prefix = self._graph, self._names, self._tensor_prefix
-        tensors = [*graph.inputs, *graph.nodes]
-        if any(map(_further_results, graph.nodes)):
-            tensors = [result for node in tensors for result in node.results]
-        shapes = {shape: self._integers(shape or (1,)) for shape in set(map(_shape, tensors))}
-        labels = (
-            [names.get(x) or f"{prefix}{at}" for at, x in enumerate(tensors)]
-            if names
-            else _numbered(len(tensors))
-        )
-        uses: dict[Node, str] = _Descriptions(self._constant)
+        graph, described = self._graph, self._descriptions()
+        inputs = "],[".join([described[each] for each in graph.inputs]).replace(_OPERAND_NAME, _NO_NAME)
+        ops = self._ops(described)
+        outputs = ",".join([described.get(each) or self._constant(each) for each in graph.outputs])
+        return f"[[{inputs}]]" if inputs else "[]", ops, f"[{outputs.replace(_OPERAND_NAME, _NO_NAME)}]"
+
+    def _descriptions(self) -> dict[Node, str]:
+        """The text of each tensor but the constants, which are written under a new name at each use."""
+        tensors = [*self._graph.inputs]
+        for node in self._graph.nodes:
+            tensors.append(node)
+            if node.further_results:
+                tensors += node.further_results
+        labels: Sequence[str] = _FIRST_NAMES
+        if self._names or len(tensors) > len(labels):
+            labels = [self._names.get(x) or f"{self._tensor_prefix}{at}" for at, x in enumerate(tensors)]
+        described: dict[Node, str] = {}
+        middles: dict[Shape, str] = {}
+        shape = format = None
         for node, label in zip(tensors, labels):
-            uses[node] = (
-                f'{{"data_type":"{node.dtype}","name":"","shape":{shapes[node.shape]},"tensor_name":"{label}",'
-                f'"format":{_quoted(node.format)}}}'
-            )
-        use, attr = uses.__getitem__, self._attr
-        ops = []
-        for node in graph.nodes:
+            # Tensors come in runs of one shape and format.
+            if node.shape is not shape:
+                shape = node.shape
+                if shape not in middles:
+                    middles[shape] = f'","name":"","shape":{self._integers(shape or (1,))},"tensor_name":"'
+                middle = middles[shape]
+            if node.format != format:
+                format = node.format
+                end = f'","format":{_quoted(format)}}}'
+            described[node] = f'{{"data_type":"{node.dtype}{middle}{label}{end}'
+        return described
+
+    def _ops(self, described: dict[Node, str]) -> str:
+        pieces = ["["]
+        for node in self._graph.nodes:
             attrs = self._with_hints(node) if node.notes else node.attrs
-            ops.append(
-                f'{{"attr":[{",".join(map(attr, attrs, attrs.values())) if attrs else ""}],"impl_path":"",'
-                f'"input_desc":[[{"],[".join(map(use, node.operands))}]],'
-                f'"name":{_quoted(node.primitive.name)},"output_desc":'
-                f"[{','.join(map(use, node.results)) if node.further_results else uses[node]}]}}"
-            )
-        inputs = "],[".join(map(use, graph.inputs)).replace(_OPERAND_NAME, _NO_NAME)
-        outputs = ",".join(map(use, graph.outputs)).replace(_OPERAND_NAME, _NO_NAME)
-        body = ",".join(ops)
-        if not all(map(_operands, graph.nodes)):
-            body = body.replace('"input_desc":[[]]', '"input_desc":[]')
-        return f"[[{inputs}]]" if inputs else "[]", f"[{body}]", f"[{outputs}]"
+            before = self._opening(attrs) if attrs else _PLAIN_OPENING
+            for operand in node.operands:
+                pieces.append(before)
+                pieces.append(described[operand] if operand in described else self._constant(operand))
+                before = "],["
+            pieces.append("]" if node.operands else before.removesuffix("["))
+            pieces.append(_name_members(node.primitive.name))
+            pieces.append(described[node])
+            if node.further_results:
+                pieces += [f",{described[result]}" for result in node.further_results]
+            pieces.append("]},")
+        pieces[-1] = "]}]" if self._graph.nodes else "[]"
+        return "".join(pieces)
+
+    def _opening(self, attrs: Attrs) -> str:
+        """An op's text as far as its first operand."""
+        texts = []
+        for name, value in attrs.items():
+            texts.append(_word_attr(name, value) if type(value) in _TAGS else self._attr(name, value))
+        return f'{{"attr":[{",".join(texts)}],"impl_path":"","input_desc":[['
 
     def _integers(self, values: Sequence[Any]) -> str:
         try:
@@ -155,8 +179,6 @@ class _Writer:
         return {**node.attrs, **hints}
 
     def _attr(self, name: str, value: Any) -> str:
-        if type(value) in _TAGS:
-            return _word_attr(name, value)
         tag = _tag(value)
         if tag is None:
             raise InvalidDefinition(
@@ -170,23 +192,15 @@ class _Writer:
         return f'{{"name":{_quoted(name)},"value":{text},"data_type":"{tag}"}}'
 
 
-class _Descriptions(dict[Node, str]):
-    """Each tensor's text. A constant is written afresh, under a new name, at each use."""
-
-    def __init__(self, describe: Callable[[Node], str]) -> None:
-        self._describe = describe
-
-    def __missing__(self, node: Node) -> str:
-        return self._describe(node)
-
-
 @lru_cache(maxsize=256, typed=True)
 def _word_attr(name: str, value: str | int) -> str:
     return f'{{"name":{_quoted(name)},"value":{_text(value)},"data_type":"{_TAGS[type(value)]}"}}'
 
 
-def _numbered(how_many: int) -> Sequence[str]:
-    return _FIRST_NAMES if how_many <= len(_FIRST_NAMES) else [f"t{index}" for index in range(how_many)]
+@lru_cache(maxsize=256)
+def _name_members(name: str) -> str:
+    """An op's text between its operands and its results."""
+    return f'],"name":{_text(name)},"output_desc":['
 
 
 def _tag(value: Any) -> str | None:
