@@ -28,7 +28,9 @@ def number(value: Any) -> Union[int, float]:
 
 def integer(value: Any) -> int:
     """JSON has one kind of number, so 2.0 is an integer too."""
-    if type(value) is Size or (type(value) is int and -_INT64_LIMIT <= value < _INT64_LIMIT):
+    if type(value) is int and -_INT64_LIMIT <= value < _INT64_LIMIT:
+        return value
+    if type(value) is Size:
         return cast(int, value)
     if number(value) % 1 or not -_INT64_LIMIT <= value < _INT64_LIMIT:
         raise ValueError

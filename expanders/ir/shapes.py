@@ -1,7 +1,6 @@
 """Shape arithmetic with NumPy's broadcasting and unknown sizes."""
 
 from collections.abc import Iterable, Sequence
-from itertools import zip_longest
 from math import prod
 from typing import Optional
 
@@ -88,17 +87,17 @@ def broadcast(a: Shape, b: Shape) -> Optional[Shape]:
         return a
     if a == UNKNOWN_RANK or b == UNKNOWN_RANK:
         return (AnyRank(_sources(a) | _sources(b)),)
-    joint = []
-    for m, n in zip_longest(reversed(a), reversed(b), fillvalue=1):
+    # Where b adds nothing, as with a row of parameters, the result is `a` itself, which callers look for.
+    joint = a if len(a) >= len(b) else b[: -len(a)] + a
+    for at, n in enumerate(b[-len(a) :], len(joint) - min(len(a), len(b))):
+        m = joint[at]
         if n == 1:
-            joint.append(m)
-        elif m == 1:
-            joint.append(n)
-        elif m == n != UNKNOWN or sizes.agree(m, n):
-            joint.append(n if m == UNKNOWN and n != UNKNOWN else m)
-        else:
+            continue
+        if not (m == 1 or m == n != UNKNOWN or sizes.agree(m, n)):
             return None
-    return tuple(reversed(joint))
+        if m == 1 or (m == UNKNOWN and n != UNKNOWN):
+            joint = (*joint[:at], n, *joint[at + 1 :])
+    return joint
 
 
 def _sources(shape: Shape) -> "frozenset[object]":
