@@ -7,4 +7,4 @@ def expand_maximumgrad(
     x: Numeric, y: Numeric, dout: Numeric, *, grad_x: OutputSwitch = True, grad_y: OutputSwitch = True
 ) -> tuple[Tensor, ...]:
     """The gradient of max(x, y), summed back over broadcast axes; ties go to x."""
-    return route_gradient(x >= y, x, y, dout, grad_x, grad_y)
+    return route_gradient(x >= y, y <= x, x, y, dout, grad_x, grad_y)
