@@ -73,8 +73,8 @@ def __getattr__(name: str) -> Any:
         cell = import_module("expanders.expansion.catalogue").find(name.removeprefix("expand_"))
         if cell is not None:
             return cell
-    elif name == "mindspore":
-        return import_module("expanders.mindspore")
+    elif name in ("mindspore", "onnx"):
+        return import_module(f"expanders.{name}")
     for module, names in _HOMES.items():
         if name in names:
             # The registries and a Tensor's operators need the built-in primitives and the catalogue.

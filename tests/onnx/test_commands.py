@@ -1,6 +1,7 @@
 """`gkernel expand` and `verify` on model files."""
 
 import os
+import sys
 
 import onnx
 import pytest
@@ -148,3 +149,10 @@ def test_verify_finds_inputs_for_every_private_op(workdir, name, sizes):
     onnx.save(one_node(op, inputs, outputs, 13, sizes, **attrs)[0], "m.onnx")
     verdicts = verify_model(ModelFile("m.onnx"), "m.onnx", "onnx", (), 0)
     assert [(each.status, each.summary) for each in verdicts] == [(0, "the same in onnxruntime")]
+
+
+def test_the_library_needs_only_the_package_imported():
+    done = gkernel(
+        "-c", "import expanders; print(expanders.onnx.expand_model.__name__)", command=sys.executable
+    )
+    assert done.stdout == "expand_model\n"
