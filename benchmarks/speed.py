@@ -81,7 +81,7 @@ def lines(folder: Path) -> None:
     library, command, ratio = in_turns(
         lambda: seconds_for(get_op_expander, texts),
         lambda: seconds([GKERNEL, "expand", "--lines", path]),
-        rounds=5,
+        rounds=11,
     )
     print(f"--lines: {ratio:.2f} of the library ({command:.1f} against {library:.1f} s for 100,000)")
 

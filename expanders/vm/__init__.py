@@ -1,1 +1,1 @@
-"""Running graphs in NumPy, and judging them by each op's definition. Expanding never imports this."""
+"""Running graphs in NumPy, and checking them against each op's definition. Expanding never imports this."""
