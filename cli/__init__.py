@@ -1,7 +1,6 @@
 """The `gkernel` command: parse, call the library, print."""
 
 import gc
-import signal
 import sys
 
 
@@ -14,6 +13,8 @@ def main() -> None:
     # Start-up and graphs make many objects and almost no cycles, so looking for cycles often, or once more
     # at exit, only costs time.
     gc.set_threshold(50_000)
+    import signal
+
     for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
         # `nohup` has asked for one to be ignored.
         if signal.getsignal(number) is signal.SIG_DFL:

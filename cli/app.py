@@ -1,5 +1,7 @@
 """The group of commands, and the one place where anything left over becomes an exit status."""
 
+from __future__ import annotations
+
 import os
 import sys
 from importlib import import_module
@@ -29,7 +31,7 @@ _COMMANDS = (
 )
 
 
-def _load_plugins(context: click.Context, parameter: click.Parameter, plugins: "tuple[str, ...]") -> None:
+def _load_plugins(context: click.Context, parameter: click.Parameter, plugins: tuple[str, ...]) -> None:
     if not context.resilient_parsing:
         sources.load_plugins(plugins)
 
@@ -49,7 +51,7 @@ _LATE_PLUGIN = _plugin_option(callback=_load_plugins, expose_value=False)
 
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> "list[str]":
+    def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> Optional[click.Command]:
@@ -67,7 +69,7 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(expanders.__version__, "--version", prog_name="gkernel", message="%(prog)s %(version)s")
-def gkernel(plugins: "tuple[str, ...]") -> None:
+def gkernel(plugins: tuple[str, ...]) -> None:
     """Expand fused tensor ops into the primitives that a kernel compiler takes.
 
     \b

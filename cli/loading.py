@@ -1,5 +1,7 @@
 """Files named on the command line, as expansions or graphs. A failure is logged and ends the command."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Optional

@@ -1,5 +1,7 @@
 """Arguments and options that several commands share."""
 
+from __future__ import annotations
+
 import os
 import re
 from typing import Any, Callable, Optional, TypeVar
@@ -31,7 +33,7 @@ def _dtype(context: click.Context, parameter: click.Parameter, name: Optional[st
     return name and _PRECISIONS[name]
 
 
-def _names(context: click.Context, parameter: click.Parameter, lists: "tuple[str, ...]") -> "tuple[str, ...]":
+def _names(context: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(filter(None, (name.strip() for names in lists for name in names.split(","))))
 
 
@@ -65,10 +67,10 @@ def gradient(command: Command) -> Command:
 def expanding(
     precision: Optional[str],
     target: Optional[str],
-    without: "tuple[str, ...]",
+    without: tuple[str, ...],
     backward: bool = False,
-    of: "tuple[str, ...]" = (),
-    wrt: "tuple[str, ...]" = (),
+    of: tuple[str, ...] = (),
+    wrt: tuple[str, ...] = (),
 ) -> Options:
     how = Options(precision, backward, of=of or None, wrt=wrt or None)
     if target is None and not without:

@@ -1,5 +1,7 @@
 """Standard input and output, and files that "-" may stand in for."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Iterable, Iterator

@@ -3,12 +3,17 @@
 Besides the names in `__all__`, there is an `expand_<op>` for every op, its name in lower case.
 """
 
+from __future__ import annotations
+
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 __version__ = "0.2.0"
 
+# Not typing's: the command sets the garbage collector up before it imports anything large.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from expanders.expansion.catalogue import get_expander_op_list
     from expanders.expansion.cell import Cell, expander
     from expanders.expansion.dispatch import expand, get_op_expander
@@ -88,5 +93,5 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def __dir__() -> "list[str]":
+def __dir__() -> list[str]:
     return [*__all__, *(f"expand_{key}" for key in import_module("expanders.expansion.catalogue").all_keys())]

@@ -3,6 +3,8 @@
 A bare `Tensor` is a float tensor. Attrs may also be annotated `bool`, `int`, `float` or `str`.
 """
 
+from __future__ import annotations
+
 from typing import Annotated, Any, Callable, Optional, Union
 
 from expanders.ir import conversions, dtypes, formats, sizes
@@ -12,7 +14,7 @@ from expanders.wire.request import Request, is_cpu
 
 
 class InputAnnotation:
-    def __init__(self, description: str, dtypes: "frozenset[str]") -> None:
+    def __init__(self, description: str, dtypes: frozenset[str]) -> None:
         self.description = description
         self.dtypes = dtypes
 
@@ -23,7 +25,7 @@ class AttrAnnotation:
     def __init__(
         self,
         description: str,
-        schema: "dict[str, Any]",
+        schema: dict[str, Any],
         convert: Callable[[Any], Any],
         *,
         holds_axes: bool = False,
@@ -43,7 +45,7 @@ class Derived:
     """
 
     def __init__(
-        self, derive: Callable[[Request], Any], attrs: "tuple[str, ...]" = (), subject: object = None
+        self, derive: Callable[[Request], Any], attrs: tuple[str, ...] = (), subject: object = None
     ) -> None:
         self.derive = derive
         self.attrs = attrs
@@ -64,14 +66,14 @@ class Alias:
         self.name = name
 
 
-def any_case(words: "tuple[str, ...]") -> "dict[str, Any]":
+def any_case(words: tuple[str, ...]) -> dict[str, Any]:
     """A JSON Schema for one of these words in any letter case."""
     spell = "|".join("".join(f"[{c.upper()}{c.lower()}]" if c.isalpha() else c for c in w) for w in words)
     return {"type": "string", "pattern": f"^({spell})$"}
 
 
 def _restricted(
-    description: str, schema: "dict[str, Any]", convert: Callable[[Any], Any], holds: Callable[[Any], bool]
+    description: str, schema: dict[str, Any], convert: Callable[[Any], Any], holds: Callable[[Any], bool]
 ) -> AttrAnnotation:
     def checked(value: Any) -> Any:
         value = convert(value)
@@ -86,7 +88,7 @@ def _number(description: str, holds: Callable[[float], bool], **bounds: Any) -> 
     return _restricted(description, {"type": "number", **bounds}, conversions.number, holds)
 
 
-def _integers_schema(**bounds: int) -> "dict[str, Any]":
+def _integers_schema(**bounds: int) -> dict[str, Any]:
     return {"type": ["integer", "array"], **bounds, "items": {"type": "integer", **bounds}}
 
 
@@ -99,7 +101,7 @@ def _integers_from(lowest: int) -> AttrAnnotation:
     )
 
 
-def choice(codes: "dict[str, int]") -> AttrAnnotation:
+def choice(codes: dict[str, int]) -> AttrAnnotation:
     """One of these words, or the code that later MindSpore releases send for it."""
     words: dict[object, str] = {
         **{code: word for word, code in codes.items()},
@@ -138,7 +140,7 @@ def _format(attr: str, value: Any) -> str:
 
 
 FLOAT_INPUT = InputAnnotation("float", dtypes.FLOATS)
-PLAIN_ATTRS: "dict[Any, AttrAnnotation]" = {
+PLAIN_ATTRS: dict[Any, AttrAnnotation] = {
     bool: AttrAnnotation("true or false", {"type": "boolean"}, conversions.boolean),
     int: AttrAnnotation("an integer", {"type": "integer"}, conversions.integer),
     float: AttrAnnotation("a number", {"type": "number"}, conversions.number),

@@ -1,5 +1,7 @@
 """Normal forms of attr values. Each function raises TypeError or ValueError for a value it refuses."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, Union, cast
 
@@ -37,7 +39,7 @@ def integer(value: Any) -> int:
     return int(value)
 
 
-def integers(value: Any) -> "tuple[int, ...]":
+def integers(value: Any) -> tuple[int, ...]:
     """A list of integers, or one that stands for a list of one."""
     if type(value) is tuple and _ONLY_INT.issuperset(map(type, value)):
         return value

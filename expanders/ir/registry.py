@@ -1,5 +1,7 @@
 """Tables from a primitive or an op to its NumPy function, and from an op to its domain."""
 
+from __future__ import annotations
+
 from typing import Any, Callable, ClassVar, Optional, TypeVar, Union
 
 from expanders.ir.scalars import prim_to_function
@@ -50,7 +52,7 @@ class Registry:
         return self.get_override(primitive) or self.get_builtin(primitive)
 
 
-def _store(table: "dict[Any, Callable[..., Any]]", key: Key, entry: Entry) -> Entry:
+def _store(table: dict[Any, Callable[..., Any]], key: Key, entry: Entry) -> Entry:
     table[key] = entry
     return entry
 

@@ -1,5 +1,7 @@
 """The scalar primitives: their function types, and their values in plain Python."""
 
+from __future__ import annotations
+
 import math
 import operator
 from typing import Any, Callable, Optional
@@ -41,7 +43,7 @@ def _power(base: Any, exponent: Any) -> Any:
     return base**exponent if exact else math.pow(base, exponent)
 
 
-_UNARY: "dict[str, Callable[..., Any]]" = {
+_UNARY: dict[str, Callable[..., Any]] = {
     "bool_not": operator.not_,
     "typeof": type,
     "scalar_cos": math.cos,
@@ -54,7 +56,7 @@ _UNARY: "dict[str, Callable[..., Any]]" = {
     "scalar_uadd": operator.pos,
     "scalar_usub": operator.neg,
 }
-_BINARY: "dict[str, Callable[..., Any]]" = {
+_BINARY: dict[str, Callable[..., Any]] = {
     "bool_and": lambda a, b: bool(a and b),
     "bool_eq": lambda a, b: bool(a) == bool(b),
     "bool_or": lambda a, b: bool(a or b),

@@ -1,5 +1,7 @@
 """Shape arithmetic with NumPy's broadcasting and unknown sizes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from math import prod
 from typing import Optional
@@ -19,9 +21,9 @@ MAX_ELEMENTS = 2**53
 class AnyRank(int):
     """The -2 of a shape of unknown rank. It knows which shapes it is the broadcast of."""
 
-    sources: "frozenset[object]"
+    sources: frozenset[object]
 
-    def __new__(cls, sources: "Optional[frozenset[object]]" = None) -> "AnyRank":
+    def __new__(cls, sources: Optional[frozenset[object]] = None) -> AnyRank:
         rank = super().__new__(cls, -2)
         rank.sources = sources or frozenset([object()])
         return rank
@@ -100,7 +102,7 @@ def broadcast(a: Shape, b: Shape) -> Optional[Shape]:
     return joint
 
 
-def _sources(shape: Shape) -> "frozenset[object]":
+def _sources(shape: Shape) -> frozenset[object]:
     if isinstance(shape[0], AnyRank):
         return shape[0].sources
     return frozenset(() if is_scalar(shape) else [object() if shape == UNKNOWN_RANK else shape])
@@ -126,7 +128,7 @@ def normalise_axis(axis: int, rank: int) -> int:
     return axis % count
 
 
-def normalise_axes(axes: Sequence[int], rank: int) -> "tuple[int, ...]":
+def normalise_axes(axes: Sequence[int], rank: int) -> tuple[int, ...]:
     if len(axes) == 1:
         return (normalise_axis(axes[0], rank),)
     normal = sorted({normalise_axis(axis, rank) for axis in axes})

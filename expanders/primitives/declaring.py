@@ -35,6 +35,7 @@ _TRAITS = (
 )
 
 TO_BOOL = dict.fromkeys(dtypes.ALL, "bool")
+_UNCHANGED = {dtype: dtype for dtype in dtypes.ALL}
 
 
 class BuiltIn(Primitive):
@@ -125,7 +126,7 @@ class Elementwise(BuiltIn):
     ) -> None:
         signatures = [Signature(operand, dtypes=takes) for operand in operands]
         super().__init__(name, signatures, infer=self._broadcast, **declaration)
-        self._results = {**dict(zip(dtypes.ALL, dtypes.ALL)), **(results or {})}
+        self._results = results or _UNCHANGED
         self._fold = scalar(fold) if isinstance(fold, str) else fold
         self._identity = identity
         self._takes, self._arity = takes, len(operands)

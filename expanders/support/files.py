@@ -1,5 +1,7 @@
 """Reading within a limit, writing whole or not at all, and finding requests in directories."""
 
+from __future__ import annotations
+
 import os
 import stat
 from collections.abc import Iterator
@@ -20,7 +22,7 @@ class FileError(ExpanderError):
         super().__init__(f"cannot {action} {name}: {error.strerror or error}")
 
 
-def identity(file: Union[str, int]) -> Optional["tuple[int, int]"]:
+def identity(file: Union[str, int]) -> Optional[tuple[int, int]]:
     """What all names and descriptors of one regular file share. None for anything else."""
     try:
         status = os.stat(file)
@@ -128,7 +130,7 @@ def _raise(error: FileError) -> None:
     raise error
 
 
-def json_files(directory: str, on_error: Callable[[FileError], None] = _raise) -> "list[str]":
+def json_files(directory: str, on_error: Callable[[FileError], None] = _raise) -> list[str]:
     """Every *.json below a directory, in a fixed order. Only what is hidden is passed over in silence."""
     found = []
     for folder, folders, names in os.walk(
@@ -146,11 +148,11 @@ def json_files(directory: str, on_error: Callable[[FileError], None] = _raise) -
     return found
 
 
-def visible(names: "list[str]") -> "list[str]":
+def visible(names: list[str]) -> list[str]:
     return sorted(name for name in names if not name.startswith("."))
 
 
-def requests_in(path: str, on_error: Callable[[FileError], None] = _raise) -> "list[str]":
+def requests_in(path: str, on_error: Callable[[FileError], None] = _raise) -> list[str]:
     """The file itself, or the requests and graphs below a directory."""
     if not os.path.isdir(path):
         return [path]

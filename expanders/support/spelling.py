@@ -1,5 +1,7 @@
 """Names that do not exist, but were probably meant for one that does."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Optional
@@ -9,14 +11,14 @@ _MOST_COMPARED = 100
 _LONGEST_COMPARED = 100
 
 
-def nearest(name: str, known: Collection[str]) -> "list[str]":
+def nearest(name: str, known: Collection[str]) -> list[str]:
     """The names that a misspelt one most resembles."""
     from difflib import get_close_matches
 
     return get_close_matches(name[:_LONGEST_COMPARED], known, cutoff=0.7)
 
 
-def near_misses(known: "frozenset[str]", given: Collection[str]) -> Iterator["tuple[str, str]"]:
+def near_misses(known: frozenset[str], given: Collection[str]) -> Iterator[tuple[str, str]]:
     """Each near miss among the given names, with the known name, itself not given, that it resembles."""
     missing = known.difference(given)
     if missing:
@@ -27,7 +29,7 @@ def near_misses(known: "frozenset[str]", given: Collection[str]) -> Iterator["tu
 
 
 @lru_cache(maxsize=256)
-def _resembled(name: str, candidates: "frozenset[str]") -> Optional[str]:
+def _resembled(name: str, candidates: frozenset[str]) -> Optional[str]:
     from difflib import get_close_matches
 
     shortened = (each for each in sorted(candidates) if each.startswith(name) or name.startswith(each))

@@ -1,5 +1,7 @@
 """Bytes to JSON values, within the limits on documents."""
 
+from __future__ import annotations
+
 from typing import Any, Optional, Union
 
 import orjson
@@ -87,6 +89,6 @@ def require_object(document: Any, what: str, path: str = "$") -> Json:
     raise InvalidDocument(f"{what} must be a JSON object, got an array{advice}", path=path)
 
 
-def flatten(groups: Optional["list[list[Json]]"]) -> "list[Json]":
+def flatten(groups: Optional[list[list[Json]]]) -> list[Json]:
     """The tensors of an `input_desc` that holds them in groups."""
     return [tensor for group in groups or () for tensor in group]
