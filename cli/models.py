@@ -61,7 +61,7 @@ def _run(expansion: ModelExpansion) -> None:
     if sys.stderr is None or not sys.stderr.isatty():
         expansion.run()
         return
-    with click.progressbar(length=len(expansion.model.graph.node), label="Expanding", file=sys.stderr) as bar:
+    with click.progressbar(range(len(expansion.model.graph.node)), label="Expanding", file=sys.stderr) as bar:
         expansion.on_progress = lambda: bar.update(1)
         expansion.run()
 

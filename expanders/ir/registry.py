@@ -32,7 +32,8 @@ class Registry:
         """What a user registered for the primitive's own class, else for its name, else for a base."""
         name = _name(primitive)
         own_class, *bases = type(primitive).__mro__
-        for key in (own_class, name, *bases):
+        keys: list[Key] = [own_class, name, *bases]
+        for key in keys:
             if key in self._entries:
                 return self._entries[key]
         if isinstance(primitive, str):

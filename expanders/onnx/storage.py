@@ -140,4 +140,4 @@ def _stored_bytes(tensor: TensorProto) -> int:
     bits = 8 * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
     # Types of 2, 4 and 6 bits are packed.
     packed = re.match(r"(?:u?int|float)([246])(?!\d)", dtype)
-    return -(-prod(tensor.dims) * (int(packed[1]) if packed else bits) // 8)
+    return -(-int(prod(tensor.dims)) * (int(packed[1]) if packed else bits) // 8)

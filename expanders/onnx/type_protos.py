@@ -48,7 +48,9 @@ def infer(
     if schema is not None and all(each.WhichOneof("value") for each in types.values()):
         with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
             imports = protos.imports_of(opsets)
-            return onnx.shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=imports)
+            return dict(
+                onnx.shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=imports)
+            )
     return {}
 
 

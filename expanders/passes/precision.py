@@ -14,7 +14,7 @@ from expanders.ir.rewrite import rewrite
 from expanders.ir.tensor import Tensor
 from expanders.primitives.products import PRODUCTS
 
-_DOUBLES = frozenset({"float64", "complex128"})
+_DOUBLES: frozenset[str | None] = frozenset({"float64", "complex128"})
 # A compiler accumulates in the declared type, so these round at every element.
 _ACCUMULATING = frozenset({p.ReduceSum, p.ReduceProd, p.ScatterAdd, *PRODUCTS})
 # What a Cast may be simplified with.

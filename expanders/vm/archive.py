@@ -26,7 +26,8 @@ def read_inputs(path: str, graph: CompositeGraph, max_memory: int) -> list[Array
                     f"the graph takes {len(chosen)} input(s), but there is an arr_{len(chosen)}"
                 )
             memory.require(sum(member.file_size for member in chosen), max_memory)
-            arrays = [np.lib.format.read_array(archive.open(member), allow_pickle=False) for member in chosen]
+            read: Any = np.lib.format.read_array
+            arrays = [read(archive.open(member), allow_pickle=False) for member in chosen]
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, MemoryError) as error:
         raise InvalidGraph(
             f"inputs must be an .npz file of plain arrays, as numpy.savez writes: {error}"
