@@ -4,33 +4,42 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from queue import SimpleQueue
-from typing import Callable, Optional
+from typing import Callable, Union
 
 
 @contextmanager
-def writing_to(descriptor: int) -> Iterator[Callable[[bytes], None]]:
-    """Gives a `write` that starts at once and waits only for the write before it, whose error it raises."""
-    blocks: SimpleQueue[bytes] = SimpleQueue()
-    outcomes: SimpleQueue[Optional[OSError]] = SimpleQueue()
+def writing_to(descriptor: int) -> Iterator[Callable[[BytesIO], BytesIO]]:
+    """Gives a `send` that takes a buffer, filled as far as its position, and gives the next one to fill.
+
+    It waits only for the write before, whose error it raises. Two buffers take turns, because fresh memory
+    for each block would cost a page fault for every few replies.
+    """
+    filled: SimpleQueue[BytesIO] = SimpleQueue()
+    outcomes: SimpleQueue[Union[BytesIO, OSError]] = SimpleQueue()
 
     def drain() -> None:
+        buffer = BytesIO()
         while True:
-            outcomes.put(None)
-            rest = memoryview(blocks.get())
+            buffer.seek(0)
+            outcomes.put(buffer)
+            buffer, done = filled.get(), 0
             try:
-                while rest:
-                    rest = rest[os.write(descriptor, rest) :]
+                while done < buffer.tell():
+                    done += os.write(descriptor, buffer.getbuffer()[done : buffer.tell()])
             except OSError as error:
                 outcomes.put(error)
                 return
 
-    def write(block: bytes) -> None:
-        if error := outcomes.get():
-            raise error
-        blocks.put(block)
+    def send(buffer: BytesIO) -> BytesIO:
+        outcome = outcomes.get()
+        if isinstance(outcome, OSError):
+            raise outcome
+        filled.put(buffer)
+        return outcome
 
     # A daemon, so that Ctrl-C ends the command even while nobody reads its output.
     threading.Thread(target=drain, daemon=True).start()
-    yield write
-    write(b"")
+    yield send
+    send(BytesIO())

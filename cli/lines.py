@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
-from io import BufferedIOBase
+from io import BufferedIOBase, BytesIO
 from typing import BinaryIO, cast
 
 from expanders.expansion.dispatch import reply_to, report
@@ -20,35 +20,31 @@ _CHUNK_BYTES = 2**18
 
 def expand_lines(path: str, file: BinaryIO, how: Options, statuses: "set[int]") -> None:
     """Each failure adds its exit status to `statuses`, which holds even if the reader goes away."""
-    with about(path), writing_to(file.fileno()) as write:
-        for block in _replies(path, how, statuses):
-            write(block)
-
-
-def _replies(path: str, how: Options, statuses: "set[int]") -> Iterator[bytes]:
-    """A block of replies for each read."""
-    name, number = streams.source_name(path), 0
-    for lines in _lines_as_they_come(path):
-        if number == 0 and lines[0].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            # Said once, not for every line.
-            raise InvalidDocument(WRONG_ENCODING)
-        replies = []
-        for line in lines:
-            number += 1
-            document = None
-            try:
-                document = parse_request_or_graph(line)
-                replies.append(reply_to(document, how, f"{name}:{number}"))
-            except Exception as error:
-                if content := line.removeprefix(codecs.BOM_UTF8).strip():
+    name, number, replies = streams.source_name(path), 0, BytesIO()
+    with about(path), writing_to(file.fileno()) as send:
+        for lines in _lines_as_they_come(path):
+            if number == 0 and lines[0].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                # Said once, not for every line.
+                raise InvalidDocument(WRONG_ENCODING)
+            for line in lines:
+                number += 1
+                document = None
+                try:
+                    document = parse_request_or_graph(line)
+                    reply = reply_to(document, how, f"{name}:{number}")
+                except Exception as error:
+                    content = line.removeprefix(codecs.BOM_UTF8).strip()
+                    if not content:
+                        continue
                     if number == 1 and content in (b"{", b"["):
-                        log.write(
-                            log.WARNING, f"{name} looks like indented JSON; `jq -c` puts a request on a line"
-                        )
+                        advice = "`jq -c` puts a request on a line"
+                        log.write(log.WARNING, f"{name} looks like indented JSON; {advice}")
                     report(error, document, f"{name}:{number}", batch=True)
                     statuses.add(status_of(error))
-                    replies.append(b"null")
-        yield b"\n".join([*replies, b""])
+                    reply = b"null"
+                replies.write(reply)
+                replies.write(b"\n")
+            replies = send(replies)
 
 
 def _lines_as_they_come(path: str) -> Iterator["list[bytes]"]:
