@@ -1,6 +1,7 @@
 """The `gkernel` command: parse, call the library, print."""
 
 import gc
+import os
 import sys
 
 
@@ -25,5 +26,16 @@ def main() -> None:
         status = run()
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
-    gc.freeze()
-    sys.exit(status)
+    leave(status)
+
+
+def leave(status: int) -> None:
+    """Skips freeing each object in turn, a twentieth of a short run, unless someone may have work left."""
+    from .sources import plugins
+
+    if plugins or "atexit" in sys.modules:
+        gc.freeze()
+        sys.exit(status)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.flush()
+    os._exit(status)

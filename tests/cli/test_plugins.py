@@ -77,3 +77,16 @@ def test_a_plugins_implementation_overrides_ours_or_supplies_one():
 def test_a_faulty_plugin_gets_a_message_and_no_traceback(source, command, status, words):
     done = gkernel(*plugin(source), command, save("r.json", request("Mine f32[2]")))
     assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (status, True, False)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "file = open('left.txt', 'w')\nfile.write('done')",
+        "import atexit, pathlib\natexit.register(pathlib.Path('left.txt').write_text, 'done')",
+    ],
+)
+def test_what_a_plugin_leaves_for_the_exit_is_done(workdir, code):
+    (workdir / "late.py").write_text(code)
+    assert gkernel("--plugin", "late.py", "ops", "Square").returncode == 0
+    assert (workdir / "left.txt").read_text() == "done"
