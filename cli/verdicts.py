@@ -7,7 +7,6 @@ import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
-from functools import partial
 from typing import Callable, TypeVar
 
 from expanders.checks.verdict import Verdict
@@ -43,8 +42,11 @@ def _verdicts(
         return
     pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(sources.plugins,))
     try:
-        chunk = min(max(len(items) // (8 * workers), 1), 16)
-        yield from pool.map(partial(_in_worker, check), items, chunksize=chunk)
+        step = min(max(len(items) // (8 * workers), 1), 16)
+        # Not `pool.map`: it cancels from this thread, which races with the pool's own when a worker ends.
+        chunks = [pool.submit(_in_worker, check, items[at : at + step]) for at in range(0, len(items), step)]
+        for chunk in chunks:
+            yield from chunk.result()
     except BaseException:
         for worker in multiprocessing.active_children():
             worker.terminate()
@@ -54,9 +56,10 @@ def _verdicts(
 
 
 def _start_worker(loaded: Sequence[str]) -> None:
-    # Ctrl-C reaches the parent too, which ends the workers.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, unwind)
+    # What the terminal sends reaches the parent too, which ends the workers.
+    for number in (each for each in signal.Signals if each.name in ("SIGINT", "SIGHUP")):
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     plugins.load(loaded)
 
@@ -69,9 +72,13 @@ def _end_with_parent() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _in_worker(check: Callable[[Item], Verdict], item: Item) -> Verdict:
+def _in_worker(check: Callable[[Item], Verdict], items: Sequence[Item]) -> "list[Verdict]":
+    """Only a check may unwind. The pool's own code would catch the exit and go on, perhaps holding a lock."""
     try:
-        return check(item)
+        try:
+            signal.signal(signal.SIGTERM, unwind)
+            return [check(item) for item in items]
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
     except SystemExit:
-        # The pool would take this for the item's result, and go on to the next.
         os._exit(1)

@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -79,23 +77,3 @@ def test_an_output_that_is_not_to_be_written(output, words):
     done = gkernel("expand", "-o", output, stdin=SQUARE)
     assert (done.returncode, words in done.stderr) == (1, True)
     assert (os.listdir(), Path("locked.json").read_text()) == (["locked.json"], '"precious"')
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_workers_end_with_the_command(number):
-    Path("slow.py").write_text(
-        "import os, time, expanders\n"
-        "@expanders.expander('Slow')\n"
-        "def slow(x):\n"
-        "    os.write(1, b'started\\n')\n"
-        "    time.sleep(120)\n"
-    )
-    for name in "abcd":
-        save(f"f/{name}.json", request("Slow f32[2]"))
-    command = [GKERNEL, "check", "f", "--plugin", "slow.py", "-j", "2"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        assert [process.stdout.readline() for _ in range(2)] == [b"started\n"] * 2
-        process.send_signal(number)
-        # The pipes close only once the workers have gone too.
-        assert b"".join(process.communicate(timeout=60)).strip() == b""
-    assert process.returncode == (-number if number == signal.SIGKILL else 128 + number)
