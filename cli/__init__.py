@@ -4,6 +4,10 @@ import gc
 import os
 import sys
 
+# Python acts on a signal between its own steps, so one that comes just as a wait begins, or to another
+# thread, is held until the wait ends. A wait that may never end is therefore taken in turns of this length.
+WAKE_SECONDS = 0.1
+
 
 def unwind(number: int, frame: object) -> None:
     """Ends the process as Ctrl-C does, so that temporary files and workers go with it."""

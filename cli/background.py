@@ -3,10 +3,12 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BytesIO
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Callable, Union
+
+from . import WAKE_SECONDS
 
 
 @contextmanager
@@ -33,7 +35,10 @@ def writing_to(descriptor: int) -> Iterator[Callable[[BytesIO], BytesIO]]:
                 return
 
     def send(buffer: BytesIO) -> BytesIO:
-        outcome = outcomes.get()
+        outcome = None
+        while outcome is None:
+            with suppress(Empty):
+                outcome = outcomes.get(timeout=WAKE_SECONDS)
         if isinstance(outcome, OSError):
             raise outcome
         filled.put(buffer)

@@ -1,8 +1,10 @@
 """`--lines`: one request or graph a line in, one reply a line out."""
 
 import codecs
+import os
 from collections.abc import Iterator
 from io import BufferedIOBase, BytesIO
+from select import select
 from typing import BinaryIO, cast
 
 from expanders.expansion.dispatch import reply_to, report
@@ -11,7 +13,7 @@ from expanders.support import log
 from expanders.support.errors import InvalidDocument, status_of
 from expanders.wire.document import MAX_GRAPH_BYTES, WRONG_ENCODING, parse_request_or_graph
 
-from . import streams
+from . import WAKE_SECONDS, streams
 from .background import writing_to
 from .loading import about
 
@@ -51,7 +53,7 @@ def _lines_as_they_come(path: str) -> Iterator["list[bytes]"]:
     """The whole lines of each read, so that all are answered before the next read can block."""
     unfinished = bytearray()
     with streams.reading(path) as stream:
-        while chunk := cast(BufferedIOBase, stream).read1(_CHUNK_BYTES):
+        while chunk := _next_chunk(stream):
             *lines, rest = chunk.split(b"\n")
             if lines:
                 lines[0] = bytes(unfinished) + lines[0]
@@ -62,3 +64,10 @@ def _lines_as_they_come(path: str) -> Iterator["list[bytes]"]:
                 unfinished += rest
     if unfinished:
         yield [bytes(unfinished)]
+
+
+def _next_chunk(stream: BinaryIO) -> bytes:
+    # Windows can select only sockets.
+    while os.name == "posix" and not select([stream], [], [], WAKE_SECONDS)[0]:
+        pass
+    return cast(BufferedIOBase, stream).read1(_CHUNK_BYTES)

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Generator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import closing
 from typing import Callable, TypeVar
 
@@ -13,7 +13,7 @@ from expanders.checks.verdict import Verdict
 from expanders.expansion import plugins
 from expanders.support.log import one_line
 
-from . import sources, streams, unwind
+from . import WAKE_SECONDS, sources, streams, unwind
 
 Item = TypeVar("Item")
 
@@ -46,6 +46,8 @@ def _verdicts(
         # Not `pool.map`: it cancels from this thread, which races with the pool's own when a worker ends.
         chunks = [pool.submit(_in_worker, check, items[at : at + step]) for at in range(0, len(items), step)]
         for chunk in chunks:
+            while not wait([chunk], WAKE_SECONDS).done:
+                pass
             yield from chunk.result()
     except BaseException:
         for worker in multiprocessing.active_children():

@@ -76,6 +76,22 @@ def test_a_signal_leaves_no_half_written_file(number):
     assert Path("out.jsonl").read_text() == "old"
 
 
+def test_a_signal_that_does_not_interrupt_the_wait_for_a_line_still_ends_it():
+    Path("late.py").write_text(
+        "import signal, threading\n"
+        "def signal_this_thread():\n"
+        "    open('cue').read()\n"
+        "    signal.pthread_kill(threading.get_ident(), signal.SIGTERM)\n"
+        "threading.Thread(target=signal_this_thread, daemon=True).start()\n"
+    )
+    os.mkfifo("cue")
+    with talking("--plugin", "late.py") as process:
+        process.stdin.write(json.dumps(GOOD).encode() + b"\n")
+        assert process.stdout.readline().decode() == reply(GOOD) + "\n"
+        Path("cue").write_text("")
+        assert process.wait(60) == 128 + signal.SIGTERM
+
+
 @pytest.mark.parametrize("text", [json.dumps([GOOD, GOOD]), f"{json.dumps(GOOD)}\n{json.dumps(GOOD)}\n"])
 def test_several_requests_without_the_flag_are_told_what_to_do(text):
     done = gkernel("expand", stdin=text)
