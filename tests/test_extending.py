@@ -66,6 +66,25 @@ def test_attrs_reach_the_graph_and_the_dict_is_a_copy():
     ]
 
 
+def noted(value):
+    (op,) = Applying(Scale().add_attr("note", value))(request("Applying f32[2]")).dump()["op_desc"]
+    return op["attr"][1]
+
+
+def test_attrs_that_python_takes_for_equal_are_each_written_as_given():
+    values = [1, 1.0, True, 0.0, -0.0, (1,), 1e-7]
+    tags = ["int", "float", "bool", "float", "float", "listInt", "float"]
+    written = [noted(value) for value in values]
+    assert [each["data_type"] for each in written] == tags
+    assert repr([each["value"] for each in written]) == "[1, 1.0, True, 0.0, -0.0, [1], 1e-07]"
+
+
+@pytest.mark.parametrize(("value", "shown"), [(math.nan, "nan"), ((True,), "True"), (1j, "1j")])
+def test_an_attr_that_the_wire_cannot_hold_is_named_with_its_value(value, shown):
+    with pytest.raises(InvalidDefinition, match=f"attr note must be .* got .?{shown}"):
+        noted(value)
+
+
 def test_signatures_drive_the_checks():
     x, y, n = tensors("float32", "float32", "int32")
     assert [each.access for each in p.Assign.signatures] == [Access.WRITE, Access.READ]

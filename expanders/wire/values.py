@@ -1,0 +1,91 @@
+"""The JSON text of attrs, shapes and constants. Python spells the floats, since orjson's releases differ."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import isfinite
+from typing import Any, Callable
+
+import orjson
+
+from expanders.ir.node import Attrs
+from expanders.ir.sizes import Size
+from expanders.support.errors import InvalidDefinition
+
+_TAGS = {str: "str", int: "int", bool: "bool", Size: "int"}
+_INTEGERS = frozenset({int, Size})
+
+# The text of a size that is not a number.
+Spell = Callable[[Size], str]
+
+
+def as_unknown(size: Size) -> str:
+    return "-1"
+
+
+def text(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+quoted = lru_cache(maxsize=256)(text)
+
+
+def number(value: Any, spell: Spell) -> str:
+    """A constant's value."""
+    if type(value) is float:
+        # 0.0 and -0.0 would be one key.
+        return _digits(value) if value else repr(value)
+    return f"{spell(value)}.0" if type(value) is Size else repr(value) if type(value) is int else text(value)
+
+
+_digits = lru_cache(maxsize=256)(repr)
+
+
+def integers(values: Sequence[Any], spell: Spell) -> str:
+    try:
+        return orjson.dumps(values).decode()
+    except TypeError:
+        return f"[{','.join([spell(each) if type(each) is Size else str(each) for each in values])}]"
+
+
+def tag_of(value: Any) -> str | None:
+    """An attr's `data_type`, if the wire has one for this value."""
+    if isinstance(value, (tuple, list)):
+        types = set(map(type, value))
+        return "listInt" if types <= _INTEGERS else "listStr" if types == {str} else None
+    if type(value) is float:
+        return "float" if isfinite(value) else None
+    return _TAGS.get(type(value))
+
+
+def opening(attrs: Attrs, spell: Spell) -> str:
+    """An op's text as far as its first operand."""
+    try:
+        return _recurring_opening(orjson.dumps(attrs, option=orjson.OPT_PASSTHROUGH_SUBCLASS))
+    except (TypeError, InvalidDefinition):
+        return _opening(attrs, spell)
+
+
+@lru_cache(maxsize=256)
+def _recurring_opening(attrs: bytes) -> str:
+    """As a key, JSON tells 1 from 1.0 and from true, and cannot hold a named size."""
+    return _opening(orjson.loads(attrs), as_unknown)
+
+
+def _opening(attrs: Attrs, spell: Spell) -> str:
+    texts = [_attr(name, value, spell) for name, value in attrs.items()]
+    return f'{{"attr":[{",".join(texts)}],"impl_path":"","input_desc":[['
+
+
+def _attr(name: str, value: Any, spell: Spell) -> str:
+    tag = tag_of(value)
+    if tag is None:
+        raise InvalidDefinition(
+            f"attr {name} must be a str, int, bool or finite float, or a list of int or str, got {value!r}"
+        )
+    if tag == "listInt":
+        spelt = integers(value or (1,) if name == "shape" else value, spell)
+    else:
+        spelt = spell(value) if type(value) is Size else repr(value) if tag == "float" else text(value)
+    return f'{{"name":{quoted(name)},"value":{spelt},"data_type":"{tag}"}}'
