@@ -32,6 +32,15 @@ def install_a_copy():
     return script
 
 
+def wait_for_the_file_clock():
+    """Files changed within one tick have one time, and a build cannot tell which is newer."""
+    probe = Path("clock")
+    probe.touch()
+    start = probe.stat().st_mtime_ns
+    while probe.stat().st_mtime_ns == start:
+        probe.touch()
+
+
 class Project:
     def __init__(self, tools):
         self.tools, self.gkernel = tools, install_a_copy()
@@ -59,6 +68,7 @@ class Project:
         """The graphs that were written."""
         before = self._times()
         self._run(*self.command)
+        wait_for_the_file_clock()
         return sorted(name for name, time in self._times().items() if before.get(name) != time)
 
 
@@ -111,6 +121,7 @@ def test_awkward_names_are_quoted(tool):
 
     def rebuilds():
         before = os.stat("g.json").st_mtime_ns
+        wait_for_the_file_clock()
         subprocess.run([tool], check=True, capture_output=True)
         return os.stat("g.json").st_mtime_ns != before
 
