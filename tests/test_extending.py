@@ -1,6 +1,8 @@
 """Primitive, the vm registry, the scalar functions and Cell, as a user meets them."""
 
 import copy
+import datetime
+import enum
 import math
 import pickle
 import subprocess
@@ -79,7 +81,17 @@ def test_attrs_that_python_takes_for_equal_are_each_written_as_given():
     assert repr([each["value"] for each in written]) == "[1, 1.0, True, 0.0, -0.0, [1], 1e-07]"
 
 
-@pytest.mark.parametrize(("value", "shown"), [(math.nan, "nan"), ((True,), "True"), (1j, "1j")])
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        (math.nan, "nan"),
+        ((True,), "True"),
+        (1j, "1j"),
+        (enum.Enum("Mode", "FAST").FAST, "Mode.FAST"),
+        (enum.IntEnum("Level", "LOW").LOW, "Level.LOW"),
+        (datetime.date(2020, 1, 1), "datetime.date"),
+    ],
+)
 def test_an_attr_that_the_wire_cannot_hold_is_named_with_its_value(value, shown):
     with pytest.raises(InvalidDefinition, match=f"attr note must be .* got .?{shown}"):
         noted(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import marshal
 from collections.abc import Sequence
 from functools import lru_cache
 from math import isfinite
@@ -62,15 +63,16 @@ def tag_of(value: Any) -> str | None:
 def opening(attrs: Attrs, spell: Spell) -> str:
     """An op's text as far as its first operand."""
     try:
-        return _recurring_opening(orjson.dumps(attrs, option=orjson.OPT_PASSTHROUGH_SUBCLASS))
-    except (TypeError, InvalidDefinition):
+        # Later versions of the format write equal values differently when they are shared.
+        return _recurring_opening(marshal.dumps(attrs, 2))
+    except (ValueError, InvalidDefinition):
         return _opening(attrs, spell)
 
 
 @lru_cache(maxsize=256)
 def _recurring_opening(attrs: bytes) -> str:
-    """As a key, JSON tells 1 from 1.0 and from true, and cannot hold a named size."""
-    return _opening(orjson.loads(attrs), as_unknown)
+    """As a key, marshal's form tells 1 from 1.0 and from True, and cannot hold a named size or an enum."""
+    return _opening(marshal.loads(attrs), as_unknown)
 
 
 def _opening(attrs: Attrs, spell: Spell) -> str:
