@@ -120,9 +120,7 @@ class _Writer:
             described[node] = f'{{"data_type":"{node.dtype}{middle}{label}{end}'
 
     def _listed(self, tensors: Sequence[Node], separator: str) -> str:
-        texts = []
-        for tensor in tensors:
-            texts.append(self._described.get(tensor) or self._constant(tensor))
+        texts = [self._described.get(tensor) or self._constant(tensor) for tensor in tensors]
         return separator.join(texts).replace(_OPERAND_NAME, _NO_NAME)
 
     def _ops(self) -> str:

@@ -45,7 +45,7 @@ _digits = lru_cache(maxsize=256)(repr)
 
 def integers(values: Sequence[Any], spell: Spell) -> str:
     try:
-        return orjson.dumps(values).decode()
+        return text(values)
     except TypeError:
         return f"[{','.join([spell(each) if type(each) is Size else str(each) for each in values])}]"
 
