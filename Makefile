@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+export ORT_DISABLE_TELEMETRY ?= 1
+
 .PHONY: demo test lint accuracy bench docs clean
 
 demo: $(VENV)/.product
@@ -46,7 +48,7 @@ $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.product
 	$(BIN)/python -m pip install -q -e '.[$*]'
 	touch $@
 
-# onnx and onnxruntime need Python 3.11. On an older one, their tests are skipped.
+# onnxruntime needs Python 3.11. On an older one, the tests of models are skipped.
 $(VENV)/.onnx: $(VENV)/.product
-	$(BIN)/python -c 'import sys; sys.exit(sys.version_info >= (3, 11))' || $(BIN)/python -m pip install -q -e '.[onnx]'
+	$(BIN)/python -c 'import sys; sys.exit(sys.version_info >= (3, 11))' || $(BIN)/python -m pip install -q -e '.[onnx,onnxruntime]'
 	touch $@

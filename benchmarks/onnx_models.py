@@ -7,6 +7,7 @@ idle machine for the times. It exits 1 if a model misses a bound.
 """
 
 import argparse
+import os
 import sys
 import tempfile
 import time
@@ -14,6 +15,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnx

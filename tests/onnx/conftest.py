@@ -2,12 +2,12 @@ from importlib.util import find_spec
 
 import pytest
 
-HAS_EXTRA = all(map(find_spec, ("onnx", "onnxruntime")))
+HAS_EXTRA = all(map(find_spec, ("onnx", "onnx_ir", "safetensors", "onnxruntime")))
 
 
 class _Skipped(pytest.Module):
     def collect(self):
-        pytest.skip("the onnx extra is not installed", allow_module_level=True)
+        pytest.skip("the onnx and onnxruntime extras are not installed", allow_module_level=True)
 
 
 def pytest_pycollect_makemodule(module_path, parent):

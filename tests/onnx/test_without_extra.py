@@ -16,4 +16,4 @@ def test_a_command_says_what_to_install(workdir, arguments):
     (workdir / "hide.py").write_text("import sys\nsys.modules['onnx'] = None\n")
     done = gkernel("--plugin", "hide.py", *arguments)
     assert done.returncode == 2
-    assert "graph-kernel-expander[onnx]" in messages(done.stderr)[0]
+    assert "pip install '.[onnx]'" in messages(done.stderr)[0]
