@@ -8,10 +8,10 @@ from typing import Optional
 
 import click
 
-from expanders.checks.verdict import Verdict
 from expanders.onnx import MissingExtra, storage
 from expanders.onnx.expansion import ModelExpansion
 from expanders.support import log
+from expanders.verify.verdicts import Verdict
 
 from . import depfile as depfiles
 from . import streams

@@ -9,9 +9,9 @@ from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import closing
 from typing import Callable, TypeVar
 
-from expanders.checks.verdict import Verdict
 from expanders.expansion import plugins
 from expanders.support.log import one_line
+from expanders.verify.verdicts import Verdict
 
 from . import WAKE_SECONDS, sources, streams, unwind
 

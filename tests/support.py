@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import expanders
-from expanders.checks.verify import verify
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.ops import AnyTensor
+from expanders.verify.expansions import verify
 from expanders.wire import shorthand
 
 ROOT = Path(__file__).resolve().parent.parent

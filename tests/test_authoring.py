@@ -7,13 +7,12 @@ import pytest
 
 import expanders
 from expanders import Declined, InvalidRequest, Primitive, Signature, expander, primitives
-from expanders.checks import rules
 from expanders.expansion import catalogue
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.ops import concat, iota, where
 from expanders.support.errors import InvalidDefinition
-from expanders.vm import stand_ins
+from expanders.verify import rules, stand_ins
 from expanders.wire.loading import load
 
 from .support import Applying, assert_verifies, gkernel, graph_of, names, request

@@ -7,12 +7,11 @@ import pytest
 
 import expanders
 from expanders import Declined, ExpanderError, InvalidRequest
-from expanders.checks import rules
 from expanders.expansion import targets
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.support.errors import InvalidSetting
-from expanders.vm import sampling
+from expanders.verify import rules, samples
 from expanders.wire.loading import load
 
 from .composites import composite
@@ -246,7 +245,7 @@ def test_a_public_graph_keeps_its_keys_names_and_values_on_the_small_target(path
         assert tensor_names(graph, key) == tensor_names({key: document[key] or []}, key)
     source = load(document)
     if sum(np.prod(node.shape) for node in source.nodes) < 10**6:
-        inputs = sampling.for_graph(source, "positive", 0)
+        inputs = samples.for_graph(source, "positive", 0)
         want, got = expanders.run(document, inputs), expanders.run(graph, inputs)
         assert got.writes.keys() == want.writes.keys()
         for a, b in zip([*got.outputs, *got.writes.values()], [*want.outputs, *want.writes.values()]):

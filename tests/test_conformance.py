@@ -9,7 +9,7 @@ import pytest
 import expanders
 from expanders.expansion.dispatch import expansion_of
 from expanders.ir.arrays import rounded
-from expanders.vm import reference, storage
+from expanders.vm import definitions
 from expanders.wire import schema
 
 from .support import CASES, DATA, assert_meets_case, assert_verifies, case_inputs, described, gkernel, jsonl
@@ -84,8 +84,8 @@ PLAIN = {name: case for name, case in CASES.items() if case["note"] != "blocked 
 @pytest.mark.parametrize("case", PLAIN.values(), ids=PLAIN)
 def test_the_textbook_definition_gives_the_right_values(case):
     call, graph = expansion_of(case["request"])
-    inputs = [array.reshape(storage.logical_shape(t)) for array, t in zip(case_inputs(case), call.inputs)]
-    outputs, writes = reference.evaluate(call, inputs)
+    inputs = [array.reshape(definitions.logical_shape(t)) for array, t in zip(case_inputs(case), call.inputs)]
+    outputs, writes = definitions.evaluate(call, inputs)
     outputs = [x if x is None else rounded(x, node.dtype) for x, node in zip(outputs, graph.outputs)]
     assert_meets_case(case, outputs, writes)
 

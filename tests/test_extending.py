@@ -28,11 +28,11 @@ from expanders import (
     vm_impl_registry,
 )
 from expanders import primitives as p
-from expanders.checks.verify import verify
 from expanders.expansion import catalogue
 from expanders.expansion.dispatch import expansion_of
 from expanders.ir.builder import Builder
 from expanders.support.errors import InvalidDefinition
+from expanders.verify.expansions import verify
 
 from .support import Applying, graph_of, messages, names, outputs_of, request
 

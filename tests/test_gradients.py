@@ -6,12 +6,11 @@ import pytest
 import expanders
 from expanders import Declined
 from expanders import primitives as p
-from expanders.checks import rules
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.ir.builder import Builder
 from expanders.ir.primitive import Primitive
-from expanders.vm import sampling
+from expanders.verify import rules, samples
 from expanders.wire.loading import load
 
 from .random_requests import random_request
@@ -206,7 +205,7 @@ def test_an_ops_gradient_agrees_with_finite_differences_or_is_declined_for_havin
             continue
         call = expansion_of(document).call
         assert_matches_finite_differences(
-            document, sampling.as_stored(call, sampling.for_call(call, "ordinary", 0))
+            document, samples.as_stored(call, samples.for_call(call, "ordinary", 0))
         )
         tried += 1
         if tried == 3:
@@ -243,7 +242,7 @@ def test_an_activations_gradient_op_agrees_with_grad(name):
 def both_ways(forward_text, written_text, arrange):
     """`arrange` gives the written-out op's inputs from the forward op's inputs, its outputs and dy."""
     call, graph = expansion_of(request(forward_text))
-    inputs = sampling.for_call(call, "tied", 0)
+    inputs = samples.for_call(call, "tied", 0)
     outputs = expanders.run(graph, inputs).outputs
     dy = np.random.default_rng(0).standard_normal(outputs[0].shape)
     derived = gradients(forward_text, *inputs, dy, *map(np.zeros_like, outputs[1:]))

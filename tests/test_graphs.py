@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import expanders
-from expanders.checks import rules
 from expanders.support.errors import InvalidGraph, LimitExceeded
+from expanders.verify import rules
 from expanders.wire.loading import load
 
 from .support import graph_of

@@ -8,7 +8,7 @@ import pytest
 import expanders
 from expanders import MixedPrecisionType
 from expanders.ops import exp, sqrt, where
-from expanders.vm import storage
+from expanders.vm import definitions
 
 from .support import Applying, assert_close, assert_verifies, graph_of, names, outputs_of, request, to_blocks
 
@@ -129,7 +129,7 @@ NZ = "f32[2,3,2,16,16]@FRACTAL_NZ"
 
 def test_blocks_are_laid_out_as_the_protocol_says():
     logical = np.arange(32 * 48).reshape(32, 48)
-    assert np.array_equal(storage.stored(logical, (3, 2, 16, 16)), to_blocks(logical))
+    assert np.array_equal(definitions.stored(logical, (3, 2, 16, 16)), to_blocks(logical))
     assert to_blocks(logical)[2, 1, 5, 7] == logical[16 + 5, 32 + 7]
 
 

@@ -13,12 +13,11 @@ from hypothesis import strategies as st
 
 import expanders
 from expanders import ExpanderError, InvalidRequest
-from expanders.checks import comparison, rules
-from expanders.checks.verify import verify
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.render import picture, text
-from expanders.vm import sampling, stand_ins
+from expanders.verify import comparison, rules, samples, stand_ins
+from expanders.verify.expansions import verify
 from expanders.vm.interpreter import execute
 from expanders.vm.planning import plan
 from expanders.wire import schema
@@ -162,7 +161,7 @@ def try_graph(expansion, document):
         ours_only(comparison.functional_difference, graph, load(expansion.graph.dump()), None, 0, MEMORY)
         planned = ours_only(plan, graph, [stand_ins.sized(node.shape) for node in graph.inputs])
         if planned and planned.peak_bytes < MEMORY:
-            ours_only(execute, planned, sampling.for_plan(planned, "positive", 0))
+            ours_only(execute, planned, samples.for_plan(planned, "positive", 0))
 
 
 @pytest.mark.parametrize("op", OPS)

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import expanders
-from expanders.checks.comparison import functional_difference
-from expanders.checks.verify import verify
 from expanders.expansion.dispatch import expansion_of
-from expanders.vm import memory, sampling
+from expanders.verify import samples
+from expanders.verify.comparison import functional_difference
+from expanders.verify.expansions import verify
+from expanders.vm import memory
 from expanders.wire.loading import load
 
 from .support import (
@@ -83,7 +84,7 @@ def test_a_public_graph_runs_and_agrees_with_akg(path):
         given = np.load(path.with_suffix(".inputs.npz"))
         inputs = [given[f"arr_{position}"] for position in range(len(given.files))]
     else:
-        inputs = sampling.for_graph(load(document), "positive", 0)
+        inputs = samples.for_graph(load(document), "positive", 0)
     outputs = expanders.run(document, inputs).outputs
     assert [(list(x.shape), x.dtype.name) for x in outputs] == [
         (tensor["shape"], tensor["data_type"]) for tensor in document["output_desc"]

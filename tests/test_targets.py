@@ -9,12 +9,12 @@ import pytest
 import expanders
 from expanders import Declined, Primitive, Signature
 from expanders import primitives as p
-from expanders.checks import rules
 from expanders.expansion import targets
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.support.errors import InvalidDefinition, InvalidSetting
 from expanders.targets.akg import AKG
+from expanders.verify import rules
 from expanders.wire.loading import load
 
 from .support import DATA, Applying, names, request

@@ -10,7 +10,7 @@ import pytest
 from expanders.expansion import catalogue
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
-from expanders.vm import reference
+from expanders.vm import definitions
 
 from .composites import composite
 from .support import PLUGIN, ROOT, assert_verifies, gkernel, graph_of, request, save
@@ -261,7 +261,7 @@ def test_scalars_verify_wherever_an_op_takes_them(op):
 
 
 def test_only_two_ops_are_held_to_an_absolute_bound_near_0():
-    absolute = [op for op in OPS if reference.is_absolute_near_zero(catalogue.require(op))]
+    absolute = [op for op in OPS if definitions.is_absolute_near_zero(catalogue.require(op))]
     assert absolute == ["LogSoftmax", "SoftmaxCrossEntropyWithLogits"]
 
 

@@ -7,7 +7,7 @@ import pytest
 from expanders.expansion import targets
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
-from expanders.vm import sampling
+from expanders.verify import samples
 from expanders.wire.loading import load
 
 from .composites import composite
@@ -96,9 +96,9 @@ LOOKUPS = composite(
 
 
 def test_inputs_suit_every_node_that_they_reach():
-    indices = sampling.for_graph(load(LOOKUPS), "ordinary", 1)[2]
+    indices = samples.for_graph(load(LOOKUPS), "ordinary", 1)[2]
     assert set(indices.ravel()) == {0, 1}
-    assert all(sampling.for_graph(load(LOOKUPS), "ordinary", seed)[3].min() > 0 for seed in range(4))
+    assert all(samples.for_graph(load(LOOKUPS), "ordinary", seed)[3].min() > 0 for seed in range(4))
     assert_passes(LOOKUPS)
     assert_passes(LOOKUPS, backward=True)
 

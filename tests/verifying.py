@@ -1,9 +1,9 @@
 """`verify` on a request or a composite graph, with any options."""
 
-from expanders.checks.verify import verify
 from expanders.expansion import targets
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
+from expanders.verify.expansions import verify
 
 from .support import DATA, request
 

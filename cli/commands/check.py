@@ -3,10 +3,10 @@ from typing import Optional
 
 import click
 
-from expanders.checks import fixtures
-from expanders.checks.verdict import Verdict
 from expanders.render import junit as junit_xml
 from expanders.support.errors import ExpanderError, joint_status
+from expanders.verify import fixtures
+from expanders.verify.verdicts import Verdict
 
 from .. import options, streams
 from ..tracked import fixture_files

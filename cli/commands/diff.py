@@ -2,9 +2,9 @@ from typing import Optional
 
 import click
 
-from expanders.checks import diff as text_diff
-from expanders.checks.comparison import functional_difference, interface_differences, json_difference
 from expanders.expansion import names
+from expanders.verify import diff as text_diff
+from expanders.verify.comparison import functional_difference, interface_differences, json_difference
 
 from .. import options, streams
 from ..graph_files import read_graph

@@ -10,10 +10,11 @@ from expanders.ir.shapes import stored
 from expanders.ir.text import type_text
 from expanders.render import values
 from expanders.support.errors import InvalidGraph
-from expanders.vm import archive, memory, sampling, stand_ins
+from expanders.verify import archive, samples, stand_ins
+from expanders.verify.verification import labelled
+from expanders.vm import memory
 from expanders.vm.interpreter import execute, fit_inputs
 from expanders.vm.planning import Plan, plan
-from expanders.vm.verification import labelled
 from expanders.wire.loading import load
 
 from .. import options, streams
@@ -102,9 +103,9 @@ def _prepare(
     if call and how.backward:
         shapes += [dy.shape for dy in backward_of_call(call, how.of, how.wrt).inputs[len(call.inputs) :]]
     planned = plan(graph, [stored(shape) for shape in shapes])
-    memory.require(planned.peak_bytes + sampling.COPIES * memory.as_doubles(planned.input_shapes), max_memory)
+    memory.require(planned.peak_bytes + samples.COPIES * memory.as_doubles(planned.input_shapes), max_memory)
     if not call:
-        return planned, sampling.for_graph(graph, "positive", seed)
-    arrays = sampling.as_stored(call, sampling.for_call(call, "ordinary", seed))
+        return planned, samples.for_graph(graph, "positive", seed)
+    arrays = samples.as_stored(call, samples.for_call(call, "ordinary", seed))
     random = np.random.default_rng(seed)
     return planned, arrays + [random.standard_normal(shape) for shape in planned.input_shapes[len(arrays) :]]

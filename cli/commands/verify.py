@@ -4,13 +4,13 @@ from typing import Any, Optional
 
 import click
 
-from expanders.checks import verify as checks
-from expanders.checks.fixtures import pins_refusal
-from expanders.checks.verdict import Verdict
 from expanders.expansion.options import Options
 from expanders.render import junit as junit_xml
 from expanders.support import files, log
 from expanders.support.errors import ExpanderError, explain, joint_status, status_of
+from expanders.verify import expansions as checks
+from expanders.verify.fixtures import pins_refusal
+from expanders.verify.verdicts import Verdict
 from expanders.wire.document import parse_request_or_graph
 
 from .. import options, streams

@@ -10,7 +10,6 @@ from typing import Any, Callable
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper, numpy_helper
 
-from expanders.checks.verdict import Verdict
 from expanders.ir import dtypes
 from expanders.onnx import protos, samples
 from expanders.onnx.expansion import ModelExpansion, expand_model
@@ -18,6 +17,7 @@ from expanders.onnx.inference import Scope
 from expanders.onnx.storage import ModelFile, serialized
 from expanders.onnx.type_protos import dims_of, unnamed
 from expanders.support.errors import ExpanderError
+from expanders.verify.verdicts import Verdict
 
 Runner = Callable[[samples.Feed], Sequence[Any]]
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from expanders.checks.verdict import Verdict
 from expanders.support.log import one_line
+from expanders.verify.verdicts import Verdict
 
 
 def report(suite_name: str, verdicts: Sequence[Verdict]) -> bytes:

@@ -1,1 +1,1 @@
-"""Running graphs in NumPy, and checking them against each op's definition. Expanding never imports this."""
+"""The interpreter, which runs a graph in NumPy. Expanding never imports this."""

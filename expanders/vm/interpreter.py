@@ -15,7 +15,7 @@ from expanders.ir.signature import group_dtypes, match_operands
 from expanders.primitives.writes import WRITES
 from expanders.support.errors import ExpanderError, InvalidGraph, brief, explain
 from expanders.vm import memory
-from expanders.vm.fused import FusedStep
+from expanders.vm.definitions import FusedStep
 from expanders.vm.planning import Plan, Step, plan
 from expanders.wire.document import Json
 from expanders.wire.graph import CompositeGraph

@@ -20,7 +20,7 @@ from expanders.ir.shapes import Shape
 from expanders.primitives.writes import WRITES
 from expanders.support.errors import ExpanderError, InvalidGraph, brief
 from expanders.vm import memory
-from expanders.vm.fused import FusedStep
+from expanders.vm.definitions import FusedStep
 
 _RESHAPING = ("Reshape", "BroadcastTo")
 

@@ -34,7 +34,7 @@ ProcessPoolExecutor.shutdown = late
 """
 # The signal finds each worker in the pool's own code, sending a result back.
 REPLYING = f"""{CHECKING}
-from expanders.checks.verdict import Verdict
+from expanders.verify.verdicts import Verdict
 
 @expanders.expander("Quick")
 def quick(x):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import expanders
-from expanders.checks.verify import verify
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.expansion.targets import resolve
+from expanders.verify.expansions import verify
 
 from ..support import DATA, described, jsonl, numpy_dtype, request
 

@@ -10,7 +10,7 @@ from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.expansion.targets import resolve
 from expanders.ir.arrays import rounded
-from expanders.vm import reference
+from expanders.vm import definitions
 
 from ..support import DATA, assert_close, assert_meets_case, case_inputs, jsonl, names, numbers
 from .support import CASES, SMALL, assert_verifies, each_target, graph_for, run
@@ -64,7 +64,7 @@ def test_the_reply_is_the_same_from_the_cache(case):
 def test_the_definition_gives_the_right_values_and_the_graph_verifies(case):
     expansion = expansion_of(case["request"], Options(target=resolve(SMALL)))
     inputs = [array.reshape(tensor.shape) for array, tensor in zip(case_inputs(case), expansion.call.inputs)]
-    outputs, writes = reference.evaluate(expansion.call, inputs)
+    outputs, writes = definitions.evaluate(expansion.call, inputs)
     outputs = [rounded(x, node.dtype) for x, node in zip(outputs, expansion.graph.outputs)]
     assert_meets_case(case, outputs, writes)
     assert_verifies(case["request"])

@@ -10,7 +10,8 @@ from expanders.expansion.targets import resolve
 from expanders.ir import sizes
 from expanders.ir.rewrite import rewrite
 from expanders.ir.tensor import Tensor
-from expanders.vm import reference, sampling
+from expanders.verify import samples
+from expanders.vm import definitions
 from expanders.wire.graph import CompositeGraph
 
 from ..support import assert_close, request
@@ -66,6 +67,6 @@ def test_an_op_takes_named_sizes(text):
     graph = pipeline.expand_call(call._replace(inputs=named))
     graph = rewrite(graph, with_numbers, [Tensor(each.shape, each.dtype) for each in call.inputs])
     reply = CompositeGraph(pipeline.finish(graph, target), "main", "cpu").dump()
-    inputs = sampling.for_call(call, "ordinary", 0)
-    for got, want in zip(expanders.run(reply, inputs).outputs, reference.evaluate(call, inputs).outputs):
+    inputs = samples.for_call(call, "ordinary", 0)
+    for got, want in zip(expanders.run(reply, inputs).outputs, definitions.evaluate(call, inputs).outputs):
         assert_close(got, want, got.dtype.name)

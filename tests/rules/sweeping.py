@@ -9,12 +9,12 @@ import numpy as np
 
 import expanders
 from expanders import primitives as p
-from expanders.checks import rules
 from expanders.expansion import targets
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.ir import dtypes
 from expanders.ir.arrays import rounded, widest
+from expanders.verify import rules
 from expanders.wire.loading import load
 
 from ..support import DATA, Applying, numpy_dtype, request

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import expanders
-from expanders.checks import rules
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.ir import dtypes
 from expanders.support.errors import Declined
 from expanders.targets.akg import AKG
+from expanders.verify import rules
 from expanders.wire.loading import load
 
 from ..networks.support import CASES as NETWORK_CASES

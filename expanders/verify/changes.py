@@ -5,16 +5,16 @@ from __future__ import annotations
 from functools import partial
 from typing import Callable
 
-from expanders.checks import diff
-from expanders.checks.comparison import Change, interface_differences, json_difference
-from expanders.checks.verdict import Verdict
-from expanders.checks.verify import verify
 from expanders.expansion import names
 from expanders.expansion.dispatch import Expansion
 from expanders.expansion.options import Options
 from expanders.support.errors import ExpanderError
-from expanders.vm.equivalence import first_difference
-from expanders.vm.reference import NoDefinition
+from expanders.verify import diff
+from expanders.verify.comparison import Change, interface_differences, json_difference
+from expanders.verify.equivalence import first_difference
+from expanders.verify.expansions import verify
+from expanders.verify.verdicts import Verdict
+from expanders.vm.definitions import NoDefinition
 from expanders.wire.document import Json
 from expanders.wire.loading import load
 

@@ -62,6 +62,6 @@ def functional_difference(
     a: CompositeGraph, b: CompositeGraph, call: Call | None, seed: int, max_memory: int
 ) -> str | None:
     """Why two graphs are not equivalent; None if they are."""
-    from expanders.vm.equivalence import first_difference
+    from expanders.verify.equivalence import first_difference
 
     return next(interface_differences(a, b), None) or first_difference(a, b, call, seed, max_memory)

@@ -15,19 +15,19 @@ import numpy as np
 from expanders.ir import dtypes
 from expanders.ir.arrays import Array, rounded, widest
 from expanders.support.errors import Declined
-from expanders.vm import perturbation, tolerance, widening
+from expanders.verify import half_precision, perturbation, tolerances
+from expanders.verify.measurement import Measurement, most_telling, on
+from expanders.verify.references import Oracle
+from expanders.verify.tolerances import Worst
 from expanders.vm.interpreter import execute
-from expanders.vm.measurement import Measurement, most_telling, on
-from expanders.vm.oracle import Oracle
 from expanders.vm.planning import Plan
-from expanders.vm.tolerance import Worst
 
 _TOLERANCE = 1e-3
 # Relative to each element. Wider than float32's rounding, so that it sees a kink which that may cross.
 _STEP = 2.0**-20
 _ROUNDING = dtypes.epsilon("float32")
 # Past these, a step in float32 may rightly have overflowed or underflowed.
-_NEGLIGIBLE = tolerance.NEGLIGIBLE["float32"]
+_NEGLIGIBLE = tolerances.NEGLIGIBLE["float32"]
 _HUGE = 1 / _NEGLIGIBLE
 
 
@@ -83,7 +83,7 @@ class _Trial:
 
     def _widened_run(self, inputs: Sequence[Array]) -> list[Array]:
         """Half precision is too coarse to show a small error in a formula."""
-        return list(map(widest, execute(self.planned, inputs, widening.WIDENED).outputs))
+        return list(map(widest, execute(self.planned, inputs, half_precision.WIDENED).outputs))
 
     def _weighted(self, outputs: Sequence[Array]) -> Array:
         return np.concatenate(
@@ -91,7 +91,7 @@ class _Trial:
         )
 
     def measure(self) -> Iterator[Measurement]:
-        narrow_step = widening.narrow_step(self.planned.graph, self.oracle.rounds_early)
+        narrow_step = half_precision.narrow_step(self.planned.graph, self.oracle.rounds_early)
         declared = execute(self.planned, [*self.inputs, *self.seeds]).outputs if narrow_step else ()
         for index, label in enumerate(_labels(self.oracle, self.interface)):
             worst, cause = self._formula(index), ""
@@ -99,8 +99,8 @@ class _Trial:
                 continue
             if worst.is_right and narrow_step:
                 dtype, want = self.planned.graph.outputs[index].dtype, self.gradients[index]
-                allowed = tolerance.relative_allowance(want, dtype, faithful=True)
-                rounding = tolerance.worst(declared[index], want, dtype, allowed)
+                allowed = tolerances.relative_allowance(want, dtype, faithful=True)
+                rounding = tolerances.worst(declared[index], want, dtype, allowed)
                 worst, cause = (worst, "") if rounding.is_right else (rounding, narrow_step)
             yield Measurement(label, on(self.regime, worst), worst, cause)
 

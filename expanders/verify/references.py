@@ -17,7 +17,8 @@ from expanders.ir.graph import Graph
 from expanders.ir.shapes import Shape
 from expanders.passes import precision
 from expanders.support.errors import InvalidGraph
-from expanders.vm import memory, perturbation, reference, sampling, stand_ins, storage, widening
+from expanders.verify import half_precision, perturbation, samples, stand_ins
+from expanders.vm import definitions, memory
 
 # Large enough to reach past the kink or the pole at a tie.
 _COARSE_STEP = 2.0**-4
@@ -98,28 +99,28 @@ class OpOracle(Oracle):
         self.output_names = [output_names[at] for at in self._kept]
         self.output_shapes = [shapes.stored(self.graph.outputs[at].shape) for at in self._kept]
         self.peak_bytes = 4 * max((memory.as_doubles([node.shape]) for node in self.graph.nodes), default=0)
-        self._operand_dtype = widening.product_operand_dtype(self.graph)
+        self._operand_dtype = half_precision.product_operand_dtype(self.graph)
         self.accumulates_in_half = self.forced == "float16"
         self.rounds_early = self.accumulates_in_half or self._operand_dtype is not None
-        self.absolute_near_zero = reference.is_absolute_near_zero(call.cell)
+        self.absolute_near_zero = definitions.is_absolute_near_zero(call.cell)
         # A textbook formula such as 1 + tanh(u) cancels in float64 too.
         self.uncertainty = 0 if catalogue.is_builtin(call.cell) else 1e-14
 
     def draw(self, regime: str, seed: int) -> list[Array]:
-        return sampling.as_stored(self.call, sampling.for_call(self.call, regime, seed))
+        return samples.as_stored(self.call, samples.for_call(self.call, regime, seed))
 
     def evaluate(self, inputs: Sequence[Array]) -> Outcome:
-        outputs, writes = reference.evaluate(self.call, storage.logical_inputs(self.call, inputs))
+        outputs, writes = definitions.evaluate(self.call, definitions.logical_inputs(self.call, inputs))
         if len(outputs) != len(self.graph.outputs):
             raise InvalidGraph(
                 f"the graph has {len(self.graph.outputs)} output(s), and the definition {len(outputs)}"
             )
         return Outcome(
             [
-                None if outputs[at] is None else storage.stored(outputs[at], shape, f"output {at}")
+                None if outputs[at] is None else definitions.stored(outputs[at], shape, f"output {at}")
                 for at, shape in zip(self._kept, self.output_shapes)
             ],
-            {at: storage.stored(x, inputs[at].shape, f"written input {at}") for at, x in writes.items()},
+            {at: definitions.stored(x, inputs[at].shape, f"written input {at}") for at, x in writes.items()},
         )
 
     @cached_property
@@ -141,7 +142,7 @@ class OpOracle(Oracle):
                 yield self.evaluate(coarse), step / _COARSE_STEP
 
     def elementwise(self, x: Array) -> Outcome:
-        outputs, writes = reference.evaluate(self.call, [x])
+        outputs, writes = definitions.evaluate(self.call, [x])
         return Outcome([outputs[at] for at in self._kept], writes)
 
     def output_label(self, position: int) -> str:
@@ -150,4 +151,4 @@ class OpOracle(Oracle):
         return f"output {self._kept[position]}" + (f" ({self.output_names[position]})" if is_named else "")
 
     def into_domain(self, x: Array) -> Array:
-        return reference.into_domain(self.call, [x])[0]
+        return definitions.into_domain(self.call, [x])[0]

@@ -8,10 +8,11 @@ from expanders.expansion.call import Call
 from expanders.ir import dtypes
 from expanders.ir.arrays import Array, widest
 from expanders.ir.graph import Graph
-from expanders.vm import memory, reference, sampling, stand_ins, tolerance
+from expanders.verify import samples, stand_ins, tolerances
+from expanders.verify.verification import labelled
+from expanders.vm import definitions, memory
 from expanders.vm.interpreter import execute
 from expanders.vm.planning import plan
-from expanders.vm.verification import labelled
 
 _TRIALS = 3
 _COPIES = 8
@@ -38,7 +39,7 @@ def first_difference(a: Graph, b: Graph, call: Call | None, seed: int, max_memor
             if got.shape != expected.shape:
                 return f"{label} has shapes {list(expected.shape)} and {list(got.shape)}"
             expected = widest(expected)
-            worst = tolerance.worst(got, expected, node.dtype, tolerance.allowance(expected, node.dtype))
+            worst = tolerances.worst(got, expected, node.dtype, tolerances.allowance(expected, node.dtype))
             if not worst.is_right:
                 values = f"{worst.want:.9g} and {worst.got:.9g}"
                 return f"{label} at {list(worst.position)} is {values}, on {regime} inputs"
@@ -59,18 +60,18 @@ def _trials(graph: Graph, call: Call | None, seed: int) -> Iterator[tuple[str, l
     for regime in ("ordinary", "tied") if call else ("positive", "ordinary", "tied"):
         for trial in range(seed, seed + _TRIALS):
             if call is None:
-                yield regime, sampling.for_graph(graph, regime, trial), set()
+                yield regime, samples.for_graph(graph, regime, trial), set()
                 continue
-            inputs = sampling.for_call(call, regime, trial)
+            inputs = samples.for_call(call, regime, trial)
             if meaningless is None:
                 meaningless = _meaningless_outputs(call, inputs)
-            yield regime, sampling.as_stored(call, inputs), meaningless
+            yield regime, samples.as_stored(call, inputs), meaningless
 
 
 def _meaningless_outputs(call: Call, inputs: list[Array]) -> set[int]:
     try:
-        outputs = reference.evaluate(call, inputs).outputs
-    except reference.NoDefinition:
+        outputs = definitions.evaluate(call, inputs).outputs
+    except definitions.NoDefinition:
         return set()
     # Noise has no value to verify, but two graphs with one seed still draw the same.
     return {position for position, value in enumerate(outputs) if value is None and len(outputs) > 1}

@@ -13,8 +13,9 @@ from expanders.ir.arrays import Array, rounded, widest
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.shapes import Shape
-from expanders.vm import reference, stand_ins, storage
-from expanders.vm.fused import FusedStep
+from expanders.verify import stand_ins
+from expanders.vm import definitions
+from expanders.vm.definitions import FusedStep
 from expanders.vm.planning import Plan, Step, plan
 
 Regime = Callable[[np.random.Generator, Shape], Any]
@@ -65,10 +66,12 @@ def within(values: Any, dtype: str) -> Array:
 def for_call(call: Call, regime: str, seed: int) -> list[Array]:
     """Logical inputs from the op's domain."""
     random = np.random.default_rng([seed, list(REGIMES).index(regime)])
-    arrays = [_draw(random, regime, storage.logical_shape(tensor), tensor.dtype) for tensor in call.inputs]
+    arrays = [
+        _draw(random, regime, definitions.logical_shape(tensor), tensor.dtype) for tensor in call.inputs
+    ]
     if regime == "constant" and arrays and call.inputs[0].dtype in dtypes.FLOATS:
         arrays[0] = within(_constant_rows(random, arrays[0].shape, seed), call.inputs[0].dtype)
-    return [within(x, tensor.dtype) for x, tensor in zip(reference.into_domain(call, arrays), call.inputs)]
+    return [within(x, tensor.dtype) for x, tensor in zip(definitions.into_domain(call, arrays), call.inputs)]
 
 
 def _constant_rows(random: np.random.Generator, shape: Shape, seed: int) -> Array:
@@ -81,7 +84,7 @@ def _constant_rows(random: np.random.Generator, shape: Shape, seed: int) -> Arra
 
 
 def as_stored(call: Call, arrays: Sequence[Array]) -> list[Array]:
-    stored = [storage.stored(array, tensor.shape) for array, tensor in zip(arrays, call.inputs)]
+    stored = [definitions.stored(array, tensor.shape) for array, tensor in zip(arrays, call.inputs)]
     return stored + [rounded(np.zeros(shapes.stored(each.shape)), each.dtype) for each in call.attr_inputs]
 
 
@@ -128,7 +131,7 @@ def _domain(step: Step, random: np.random.Generator) -> Callable[[list[Array]], 
     node, function = step.node, step.function
     if isinstance(function, FusedStep):
         call = function.call
-        return lambda xs: as_stored(call, reference.into_domain(call, storage.logical_inputs(call, xs)))
+        return lambda xs: as_stored(call, definitions.into_domain(call, definitions.logical_inputs(call, xs)))
     if node.op in ("Gather", "ScatterAdd"):
         return lambda xs: [xs[0], _indices(random, xs[1], xs[0].shape[node.attrs["axis"]])]
     if node.op in ("Div", "FloorDiv", "Mod", "FloorMod") and node.dtype in dtypes.INTEGERS:

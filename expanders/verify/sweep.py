@@ -11,10 +11,10 @@ import numpy as np
 from expanders.ir import dtypes
 from expanders.ir.arrays import Array, numpy_dtype, widest
 from expanders.support.errors import ExpanderError
-from expanders.vm import perturbation, sampling, tolerance
+from expanders.verify import perturbation, samples, tolerances
+from expanders.verify.measurement import Measurement
+from expanders.verify.references import Oracle
 from expanders.vm.interpreter import execute
-from expanders.vm.measurement import Measurement
-from expanders.vm.oracle import Oracle
 from expanders.vm.planning import Plan, on_vectors
 
 # Of a graph that only runs at its own shape.
@@ -56,10 +56,10 @@ def measure(oracle: Oracle, planned: Plan, seed: int, narrow_step: str) -> Itera
     working = oracle.forced or ("float64" if real == "float64" else "float32")
     points = _points(_narrower(real, working), dtype != real, seed)
     spare = oracle.draw("ordinary", 0)[1:] if planned.graph.inputs[1:] else []
-    x, outputs = _run(planned, sampling.within(oracle.into_domain(points), dtype), spare)
+    x, outputs = _run(planned, samples.within(oracle.into_domain(points), dtype), spare)
     x = widest(x)
     # Near overflow, even 2 x is infinite.
-    is_moderate = np.abs(x) < 1 / tolerance.NEGLIGIBLE[working]
+    is_moderate = np.abs(x) < 1 / tolerances.NEGLIGIBLE[working]
     wanted = oracle.elementwise(x).outputs
     for position, (node, got, want) in enumerate(zip(planned.graph.outputs, outputs, wanted)):
         precision = (
@@ -73,12 +73,12 @@ def measure(oracle: Oracle, planned: Plan, seed: int, narrow_step: str) -> Itera
         for chosen in (each for each in (in_range, beyond) if each.any()):
             at, allowed = x[chosen], np.zeros(chosen.sum())
             if precision:
-                allowed = tolerance.relative_allowance(want[chosen], precision, faithful=bool(narrow_step))
-                allowed += oracle.uncertainty + oracle.absolute_near_zero * tolerance.RELATIVE[precision]
+                allowed = tolerances.relative_allowance(want[chosen], precision, faithful=bool(narrow_step))
+                allowed += oracle.uncertainty + oracle.absolute_near_zero * tolerances.RELATIVE[precision]
                 allowed += perturbation.CONDITIONING * _sensitivity(
                     oracle, at, want[chosen], position, working
                 )
-            worst = tolerance.worst(got[chosen], want[chosen], node.dtype, allowed)
+            worst = tolerances.worst(got[chosen], want[chosen], node.dtype, allowed)
             label, place = oracle.output_label(position), f"at input {at[worst.position]:.9g}"
             if chosen is in_range:
                 cause = "" if worst.is_right else narrow_step

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from expanders.checks import composite, rules
-from expanders.checks.comparison import interface_differences
-from expanders.checks.values import Comparison, Finding, Settings, at_a_size_that_runs
-from expanders.checks.verdict import Verdict
 from expanders.expansion.dispatch import Expansion
 from expanders.expansion.options import DEFAULTS, Options
 from expanders.support.errors import InvalidGraph
+from expanders.verify import composite, rules
+from expanders.verify.comparison import interface_differences
+from expanders.verify.values import Comparison, Finding, Settings, at_a_size_that_runs
+from expanders.verify.verdicts import Verdict
 from expanders.vm import memory
 from expanders.wire.document import Json
 from expanders.wire.loading import load

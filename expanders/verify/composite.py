@@ -7,17 +7,17 @@ from contextlib import suppress
 
 import numpy as np
 
-from expanders.checks import nodes
-from expanders.checks.values import Comparison, Finding, Settings, at_a_size_that_runs
 from expanders.expansion.dispatch import Expansion, expansion_of
 from expanders.expansion.fused import op_of
 from expanders.ir.arrays import Array, widest
 from expanders.ir.node import Node
 from expanders.support.errors import ExpanderError, InvalidGraph
-from expanders.vm import reference
-from expanders.vm.graph_oracle import GraphOracle
+from expanders.verify import nodes
+from expanders.verify.graph_oracle import GraphOracle
+from expanders.verify.references import OpOracle
+from expanders.verify.values import Comparison, Finding, Settings, at_a_size_that_runs
+from expanders.vm import definitions
 from expanders.vm.interpreter import execute
-from expanders.vm.oracle import OpOracle
 from expanders.vm.planning import Plan
 from expanders.wire.document import Json
 from expanders.wire.loading import load
@@ -49,9 +49,9 @@ def findings(comparison: Comparison, source: Json, given: Json | None, settings:
 def _require_definition(node: Node) -> None:
     try:
         if cell := op_of(node):
-            reference.require_definition(cell)
-    except reference.NoDefinition as error:
-        raise reference.NoDefinition(f"{nodes.place(node)}: {error}") from None
+            definitions.require_definition(cell)
+    except definitions.NoDefinition as error:
+        raise definitions.NoDefinition(f"{nodes.place(node)}: {error}") from None
 
 
 def _expansion_alone(document: Json, settings: Settings) -> Expansion | None:

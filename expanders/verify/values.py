@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from expanders.checks.shrinking import shrunk
 from expanders.expansion.backward import chosen
 from expanders.expansion.dispatch import Expansion, expansion_of
 from expanders.expansion.options import Options
@@ -14,9 +13,11 @@ from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.shapes import Shape
 from expanders.support.errors import InvalidGraph
-from expanders.vm import derivatives, memory, verification, widening
-from expanders.vm.graph_oracle import GraphOracle
-from expanders.vm.oracle import OpOracle, Oracle
+from expanders.verify import gradients, half_precision, verification
+from expanders.verify.graph_oracle import GraphOracle
+from expanders.verify.references import OpOracle, Oracle
+from expanders.verify.shrinking import shrunk
+from expanders.vm import memory
 from expanders.vm.planning import plan
 from expanders.wire.document import Json
 from expanders.wire.loading import load
@@ -46,7 +47,7 @@ class Comparison:
             forward, owner = oracle.graph, oracle.call.cell.name if oracle.call else "the graph"
             of = chosen(owner, "output", oracle.output_names, forward.outputs, options.of)
             wrt = chosen(owner, "input", oracle.input_names, forward.inputs, options.wrt)
-            self.interface = derivatives.Interface(of, wrt)
+            self.interface = gradients.Interface(of, wrt)
             shapes += [oracle.output_shapes[at] for at in of]
         self.planned = plan(graph, shapes)
         self.bytes_needed = verification.memory_needed(self.planned) + oracle.peak_bytes
@@ -63,11 +64,11 @@ class Comparison:
     def findings(self, settings: Settings) -> list[Finding]:
         memory.require(self.bytes_needed, settings.max_memory)
         oracle, graph = self.oracle, self.planned.graph
-        narrow = None if oracle.accumulates_in_half else next(widening.half_accumulations(graph), None)
-        found = [] if narrow is None else [Finding(widening.describe(narrow, "accumulates in"))]
+        narrow = None if oracle.accumulates_in_half else next(half_precision.half_accumulations(graph), None)
+        found = [] if narrow is None else [Finding(half_precision.describe(narrow, "accumulates in"))]
         try:
             if self.interface:
-                measurements = derivatives.measure(oracle, self.planned, self.interface, settings.seed)
+                measurements = gradients.measure(oracle, self.planned, self.interface, settings.seed)
             else:
                 measurements = verification.measure(oracle, self.planned, settings.seed)
         except InvalidGraph as error:

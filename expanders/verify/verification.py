@@ -13,14 +13,15 @@ from expanders.ir.arrays import Array, Outcome, widest
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.support.errors import InvalidGraph
-from expanders.vm import memory, perturbation, sweep, tolerance, widening
+from expanders.verify import half_precision, perturbation, sweep, tolerances
+from expanders.verify.measurement import Measurement, most_telling, on
+from expanders.verify.references import Oracle
+from expanders.vm import memory
 from expanders.vm.interpreter import execute
-from expanders.vm.measurement import Measurement, most_telling, on
-from expanders.vm.oracle import Oracle
 from expanders.vm.planning import Plan, is_elementwise
 
 # A graph that is told to compute in float16 rounds at every step, not once.
-_FORCED_TOLERANCE = {None: 0.0, "float32": tolerance.RELATIVE["float32"], "float16": 2e-2}
+_FORCED_TOLERANCE = {None: 0.0, "float32": tolerances.RELATIVE["float32"], "float16": 2e-2}
 # The float64 arrays alive at once while a definition is evaluated and compared, per input and output.
 _COPIES = 16
 # A fault that only some values show gets trials until so many elements have been drawn.
@@ -34,7 +35,7 @@ def memory_needed(planned: Plan) -> int:
 
 def measure(oracle: Oracle, planned: Plan, seed: int) -> list[Measurement]:
     """The most telling element of each output and each written input."""
-    narrow_step = widening.narrow_step(planned.graph, oracle.rounds_early)
+    narrow_step = half_precision.narrow_step(planned.graph, oracle.rounds_early)
     is_swept = sweep.applies(oracle, planned)
     found = [
         each
@@ -86,7 +87,7 @@ def _compare(
         raise InvalidGraph(
             f"the graph writes inputs {sorted(got.writes)}, and the definition {sorted(wanted.writes)}"
         )
-    widened = _results(execute(planned, inputs, widening.WIDENED)) if narrow_step else []
+    widened = _results(execute(planned, inputs, half_precision.WIDENED)) if narrow_step else []
     spreads: list[Array] = []
     graph = planned.graph
     labels = [*map(oracle.output_label, range(len(graph.outputs)))]
@@ -102,19 +103,19 @@ def _compare(
         if not oracle.defines_nan:
             want = np.where(np.isnan(want), widest(value), want)
         forced = _FORCED_TOLERANCE[oracle.forced]
-        allowed = tolerance.allowance(want, node.dtype, forced, oracle.absolute_near_zero)
+        allowed = tolerances.allowance(want, node.dtype, forced, oracle.absolute_near_zero)
         allowed = allowed + oracle.uncertainty * (node.dtype in dtypes.INEXACT)
-        worst, cause = tolerance.worst(value, want, node.dtype, allowed), ""
+        worst, cause = tolerances.worst(value, want, node.dtype, allowed), ""
         if not worst.is_right and (node.dtype in dtypes.INEXACT or oracle.amplifies_rounding):
             # Where terms cancel, no graph can do better than the rounding of its inputs allows.
             spreads = spreads or _spreads(oracle, inputs, wanted, regime in ("tied", "constant"))
             allowed = allowed + perturbation.CONDITIONING * spreads[position]
-            worst = tolerance.worst(value, want, node.dtype, allowed)
+            worst = tolerances.worst(value, want, node.dtype, allowed)
         if widened and node.dtype in dtypes.FLOATS:
             ours = perturbation.spread(want, [widest(widened[position])])
-            if tolerance.worst(widened[position], want, node.dtype, allowed).is_right:
-                faithful = ours + tolerance.relative_allowance(want, node.dtype, faithful=True)
-                worst = tolerance.worst(value, want, node.dtype, np.minimum(allowed, faithful))
+            if tolerances.worst(widened[position], want, node.dtype, allowed).is_right:
+                faithful = ours + tolerances.relative_allowance(want, node.dtype, faithful=True)
+                worst = tolerances.worst(value, want, node.dtype, np.minimum(allowed, faithful))
                 cause = "" if worst.is_right else narrow_step
         yield Measurement(label, on(regime, worst), worst, cause)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from expanders.vm.tolerance import Worst
+from expanders.verify.tolerances import Worst
 
 
 class Measurement(NamedTuple):

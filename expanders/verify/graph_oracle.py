@@ -13,10 +13,10 @@ from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.primitive import Undeclared
 from expanders.support.errors import Declined, InvalidGraph, cut
-from expanders.vm import perturbation, sampling, stand_ins, tolerance, widening
-from expanders.vm.fused import FusedStep
+from expanders.verify import half_precision, perturbation, samples, stand_ins, tolerances
+from expanders.verify.references import Oracle
+from expanders.vm.definitions import FusedStep
 from expanders.vm.interpreter import execute
-from expanders.vm.oracle import Oracle
 from expanders.vm.planning import on_vectors, plan
 
 _UNROUNDED = {**dict.fromkeys(dtypes.FLOATS, "float64"), "complex64": "complex128"}
@@ -34,13 +34,13 @@ class GraphOracle(Oracle):
         self.planned = plan(graph, stand_ins.input_shapes(graph))
         self.input_shapes, self.output_shapes = self.planned.input_shapes, self.planned.output_shapes
         self.peak_bytes = 4 * self.planned.peak_bytes
-        self.accumulates_in_half = forced == "float16" or any(widening.half_accumulations(graph))
+        self.accumulates_in_half = forced == "float16" or any(half_precision.half_accumulations(graph))
         self.defines_nan = not any(isinstance(step.function, FusedStep) for step in self.planned.steps)
         self.input_names = [cut(node.name) for node in graph.inputs]
         self.output_names = [cut(node.name) for node in graph.outputs]
 
     def draw(self, regime: str, seed: int) -> list[Array]:
-        inputs = sampling.for_plan(self.planned, regime, seed)
+        inputs = samples.for_plan(self.planned, regime, seed)
         is_integer = [node.dtype in dtypes.INTEGERS for node in self.graph.inputs]
         try:
             if any(is_integer):
@@ -66,7 +66,7 @@ class GraphOracle(Oracle):
         if node.dtype not in dtypes.INEXACT or (node.primitive and not node.primitive.rounds):
             return value
         floats = dtypes.PART.get(node.dtype, node.dtype), self.forced or "float64"
-        step: Array = np.max([max(dtypes.epsilon(each), tolerance.RELATIVE[each] / 32) for each in floats])
+        step: Array = np.max([max(dtypes.epsilon(each), tolerances.RELATIVE[each] / 32) for each in floats])
         if isinstance(node.primitive, Undeclared):
             # In a fused op terms may cancel, so its error is in proportion to its larger results.
             size = np.nan_to_num(np.abs(widest(value)), posinf=0)

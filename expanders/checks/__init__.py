@@ -1,1 +1,0 @@
-"""Verdicts on graphs: the reply rules, verification, comparison and fixtures."""

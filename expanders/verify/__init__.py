@@ -1,0 +1,1 @@
+"""Checking graphs: sample inputs, tolerances, references, verdicts and fixtures."""
