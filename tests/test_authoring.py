@@ -146,7 +146,7 @@ def test_one_input_of_unknown_rank_has_no_broadcast_to_undo():
 @pytest.mark.parametrize(
     ("text", "shapes"),
     [
-        ("MaximumGrad f32[2,5] f32[-1,-1] f32[2,5]", [(2, 5)] * 3),
+        ("Addcmul f32[2,5] f32[-1,-1] f32[2,5] f32[1]", [*[(2, 5)] * 3, (1,)]),
         ("AddN f32[-1,7] f32[-1,-1] f32[6,-1]", [(6, 7)] * 3),
         ("RmsNormGrad f32[-1,8] f32[-1,-1] f32[9,1] f32[-1]", None),
         ("BiasAdd f32[2,1,16,16]@FRACTAL_NZ f32[-1]", [(2, 1, 16, 16), (32,)]),

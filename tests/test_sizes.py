@@ -82,3 +82,34 @@ def test_a_slice_of_a_named_axis_has_pythons_length_or_is_declined(start, stop, 
     except Declined:
         return
     assert max(sizes.evaluate(size, lambda name: number), 0) == len(range(number)[start:stop:step])
+
+
+def test_broadcasting_free_sizes_is_commutative_idempotent_and_bounded():
+    both = sizes.broadcast(batch, past)
+    assert not any(sizes.same(both, each) for each in (batch, past))
+    assert sizes.same(both, sizes.broadcast(past, batch))
+    size = both
+    for _ in range(100):
+        size = sizes.broadcast(sizes.broadcast(length, size), both)
+    assert (size.atom.operator, size.atom.arguments) == ("broadcast", (batch, length, past))
+    assert shapes.broadcast((batch, 1), (3, past)) == (3, past)
+    # A multiple of 8 is never 1.
+    assert sizes.same(sizes.broadcast(past, 8 * batch), 8 * batch)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "joint"), [(1, 5, 5), (5, 1, 5), (5, 5, 5), (1, 1, 1), (0, 1, 0), (1, 0, 0)]
+)
+def test_a_broadcast_size_is_the_one_that_is_not_1(a, b, joint):
+    size = sizes.broadcast(batch, past)
+    assert sizes.bounds(size)[0] <= sizes.evaluate(size, {"batch": a, "past": b}.get) == joint
+
+
+def test_only_what_an_op_demands_makes_unknown_sizes_equal():
+    a, b, c = shapes.named((-1, -1, -1))
+    assert sizes.agree(a, b) and sizes.is_stretched(a, sizes.broadcast(a, b)) is None
+    assert sizes.unify(a, b) and sizes.is_stretched(b, sizes.broadcast(a, b)) is False
+    joint = sizes.broadcast(b, c)
+    assert sizes.unify(joint, a)
+    assert [sizes.is_stretched(each, joint) for each in (a, b, c)] == [False, False, None]
+    assert sizes.unify(batch, past) and sizes.is_stretched(batch, sizes.broadcast(batch, past)) is None

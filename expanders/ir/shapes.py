@@ -79,8 +79,20 @@ def compatible(a: Shape, b: Shape) -> bool:
     return len(a) == len(b) and all(map(sizes.agree, a, b))
 
 
+def unify(a: Shape, b: Shape) -> bool:
+    """`compatible`, for shapes that an op demands to be one. From here on they are known to be."""
+    if a is b or (a == b and is_static(a)):
+        return True
+    if a == b == UNKNOWN_RANK and isinstance(a[0], AnyRank) and isinstance(b[0], AnyRank):
+        a[0].sources = b[0].sources = a[0].sources | b[0].sources
+    if UNKNOWN_RANK in (a, b):
+        return True
+    a, b = stored(a), stored(b)
+    return len(a) == len(b) and all(map(sizes.unify, a, b))
+
+
 def broadcast(a: Shape, b: Shape) -> Optional[Shape]:
-    """The shape that both broadcast to, or None. An unknown size is taken not to be 1."""
+    """The shape that both broadcast to, or None."""
     if not b or (b == (1,) and a):
         return a
     if not a or a == (1,):
@@ -93,12 +105,13 @@ def broadcast(a: Shape, b: Shape) -> Optional[Shape]:
     joint = a if len(a) >= len(b) else b[: -len(a)] + a
     for at, n in enumerate(b[-len(a) :], len(joint) - min(len(a), len(b))):
         m = joint[at]
-        if n == 1:
+        if n == 1 or m == n != UNKNOWN:
             continue
-        if not (m == 1 or m == n != UNKNOWN or sizes.agree(m, n)):
+        size = n if m == 1 else sizes.broadcast(m, n)
+        if size is None:
             return None
-        if m == 1 or (m == UNKNOWN and n != UNKNOWN):
-            joint = (*joint[:at], n, *joint[at + 1 :])
+        if size is not m:
+            joint = (*joint[:at], size, *joint[at + 1 :])
     return joint
 
 
@@ -147,6 +160,9 @@ def at_rank(shape: Shape, rank: int) -> Shape:
     return (1,) * (rank - len(shape)) + shape
 
 
-def needs_no_broadcast(a: Shape, b: Shape) -> bool:
-    """Whether the two are one shape, taking an unknown size not to be 1."""
-    return compatible(a, b) and [size == 1 for size in stored(a)] == [size == 1 for size in stored(b)]
+def needs_no_broadcast(shape: Shape, joint: Shape) -> bool:
+    """Whether `shape`, which broadcasts to `joint`, is surely all of it already."""
+    if UNKNOWN_RANK in (shape, joint):
+        return same(shape, joint)
+    shape, joint = stored(shape), stored(joint)
+    return len(shape) == len(joint) and all(sizes.is_stretched(*pair) is False for pair in zip(shape, joint))

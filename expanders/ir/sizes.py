@@ -5,11 +5,11 @@ A question that the names cannot answer raises UnknownSize; it is never guessed.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
-from math import inf, prod
+from math import gcd, inf, prod
 from typing import Any, Callable, NoReturn
 
 from expanders.support.errors import Declined
@@ -22,11 +22,18 @@ _assumed: ContextVar[list[tuple[Any, Any]] | None] = ContextVar("assumed", defau
 
 
 class UnknownSize(Declined):
-    """Its subject is the size."""
+    """Its subject is the size. `if_one` says that the only question is whether the size is 1."""
 
-    def __init__(self, size: object, need: str = "the op") -> None:
-        is_named = isinstance(size, Size) and size.binding != NEVER
-        what = f"the size {size}, which is not known yet" if is_named else "a size that is unknown (-1)"
+    def __init__(self, size: object, need: str = "the op", if_one: bool = False) -> None:
+        if isinstance(size, Size) and size.binding != NEVER:
+            what = f"the size {size}, which is not known yet"
+        elif if_one:
+            what = (
+                "to know whether a size that is unknown (-1) is a 1 that is broadcast; state the size, or "
+                "give equal sizes one name in symbolic_shape (f32[n,8] in `gkernel request`)"
+            )
+        else:
+            what = "a size that is unknown (-1)"
         super().__init__(f"{need} needs {what}", size)
 
 
@@ -39,11 +46,20 @@ def unanswerable(size: Size, need: str = "the op") -> Exception:
 
 
 class Atom(str):
-    """A factor of a term, known by its text: a name, or `operator` ("//" or "max") of `arguments`."""
+    """A factor of a term, known by its text: a name, or `operator` of `arguments`.
+
+    "//" and "max" take two. "broadcast" takes two or more, and is the one that is not 1.
+    """
 
     lowest: float = 0
     operator = ""
     arguments: tuple[Any, ...] = ()
+    binding = NEVER
+    # Only a request's unknown size has these: its name in `symbolic_shape`, and what `unify` has learnt,
+    # which is a size that it equals, and other unknown sizes that it broadcasts to.
+    label = ""
+    equals: Any = None
+    broadcasts_to: tuple[Any, ...] = ()
 
 
 Terms = dict[tuple[Atom, ...], int]
@@ -59,10 +75,16 @@ class Size:
         self.binding = binding
 
     @property
+    def atom(self) -> Atom | None:
+        """The atom, if the size is nothing more."""
+        (atoms, factor), *others = self.terms.items()
+        return atoms[0] if factor == len(atoms) == 1 and not others else None
+
+    @property
     def name(self) -> str:
         """The name, if the size is nothing more."""
-        (atoms, factor), *others = self.terms.items()
-        return str(atoms[0]) if factor == len(atoms) == 1 and not (others or atoms[0].operator) else ""
+        atom = self.atom
+        return str(atom) if atom and not atom.operator else ""
 
     def names(self) -> set[str]:
         found: set[str] = set()
@@ -71,13 +93,16 @@ class Size:
             found = found.union(*inner) if atom.operator else found | {str(atom)}
         return found
 
-    def evaluate(self, value_of: Callable[[str], Any]) -> Any:
+    def evaluate(self, value_of: Callable[[Atom], Any]) -> Any:
         """The size, given a number or another size for each name."""
 
         def atom_value(atom: Atom) -> Any:
             if not atom.operator:
                 return value_of(atom)
-            a, b = (evaluate(each, value_of) for each in atom.arguments)
+            values = [evaluate(each, value_of) for each in atom.arguments]
+            if atom.operator == "broadcast":
+                return _joint(values)
+            a, b = values
             return a // b if atom.operator == "//" else maximum(a, b)
 
         return sum(factor * prod(map(atom_value, atoms)) for atoms, factor in self.terms.items())
@@ -201,9 +226,9 @@ def _text(size: Any) -> str:
     return " + ".join(products).replace("+ -", "- ")
 
 
-def _leaf(name: str, binding: int, lowest: int) -> Any:
+def _leaf(name: str, binding: int, lowest: int, label: str = "") -> Any:
     atom = Atom(name)
-    atom.lowest = lowest
+    atom.lowest, atom.binding, atom.label = lowest, binding, label
     return Size({(atom,): 1}, binding)
 
 
@@ -212,9 +237,9 @@ def named(name: str) -> Any:
     return _leaf(name, AT_RUN_TIME, 0)
 
 
-def unknown() -> Any:
-    """A new size that nothing in a reply can spell: a request's -1."""
-    return _leaf(f"?{next(_serial)}", NEVER, 1)
+def unknown(label: str = "") -> Any:
+    """A new size that no attr in a reply can state: a request's -1. Later ones sort after earlier ones."""
+    return _leaf(f"?{next(_serial):016}", NEVER, 1, label)
 
 
 def placeholder(name: str) -> Any:
@@ -256,11 +281,53 @@ def maximum(a: Any, b: Any) -> Any:
     return _applied("max", a, b, max(bounds(a)[0], bounds(b)[0]))
 
 
+def broadcast(a: Any, b: Any) -> Any:
+    """The size that both broadcast to, or None if they cannot. Either may be a 1."""
+    if same(b, 1) or same(a, b):
+        return a
+    if same(a, 1) or same(a, -1):
+        return b
+    if same(b, -1):
+        return a
+    if not (may_be_one(a) or may_be_one(b)):
+        return (b if is_known(b) else a) if agree(a, b) else None
+    _note(a, b)
+    if is_known(a) or is_known(b):
+        return a if is_known(a) else b
+    joint = _joint([settled(a), settled(b)])
+    return next((each for each in (a, b) if same(settled(each), joint)), joint)
+
+
+def _joint(sizes: Iterable[Any]) -> Any:
+    """The broadcast of sizes that are known to broadcast."""
+    parts = {}
+    for size in sizes:
+        if not may_be_one(size):
+            return size
+        if isinstance(size, Size):
+            parts.update({_text(each): each for each in _broadcast_parts(size)})
+    for text, part in list(parts.items()):
+        wider = (_root(each) for each in (part.atom.broadcasts_to if part.name else ()))
+        if any(each.name != text and each.name in parts for each in wider):
+            del parts[text]
+    if len(parts) < 2:
+        return next(iter(parts.values()), 1)
+    atom = Atom(f"broadcast({', '.join(sorted(parts))})")
+    atom.operator, atom.arguments = "broadcast", tuple(parts[text] for text in sorted(parts))
+    atom.lowest = max(min(bounds(each)[0] for each in atom.arguments), 0)
+    return _size({(atom,): 1}, *atom.arguments)
+
+
+def _broadcast_parts(size: Size) -> tuple[Any, ...]:
+    atom = size.atom
+    return atom.arguments if atom and atom.operator == "broadcast" else (size,)
+
+
 def minimum(a: Any, b: Any) -> Any:
     return a + b - maximum(a, b)
 
 
-def evaluate(size: Any, value_of: Callable[[str], Any]) -> Any:
+def evaluate(size: Any, value_of: Callable[[Atom], Any]) -> Any:
     return size.evaluate(value_of) if isinstance(size, Size) else size
 
 
@@ -270,6 +337,8 @@ def bounds(size: Any) -> tuple[float, float]:
         return size, size
     if any(atom.lowest == -inf for atoms in size.terms for atom in atoms):
         return -inf, inf
+    if atom := size.atom:
+        return int(atom.lowest), inf
     # With each atom counted up from its lowest value, terms of one sign can only move the sum one way.
     shifted = sum(
         factor * prod(Size({(atom,): 1}, size.binding) + int(atom.lowest) for atom in atoms)
@@ -294,22 +363,88 @@ def surely_less(a: Any, b: Any) -> bool:
     return bool(a < b) if is_known(a) and is_known(b) else bounds(a - b)[1] < 0
 
 
+def may_be_one(size: Any) -> bool:
+    size = settled(size)
+    if is_known(size):
+        return bool(size == 1 or size == -1)
+    low, high = bounds(size)
+    step = gcd(*[factor for atoms, factor in size.terms.items() if atoms])
+    return low <= 1 <= high and (1 - size.terms.get((), 0)) % step == 0
+
+
+def is_stretched(size: Any, joint: Any) -> bool | None:
+    """Whether broadcasting `size` to `joint` repeats it; None where that depends on an unknown size."""
+    size, joint = settled(size), settled(joint)
+    if same(size, joint) or same(joint, 1) or not may_be_one(size):
+        return False
+    # In an attr, a bare -1 leaves the axis as it is.
+    return True if same(size, 1) else False if same(joint, -1) else None
+
+
+def settled(size: Any) -> Any:
+    """The size, with all that `unify` has learnt of it put in."""
+    if not isinstance(size, Size) or size.binding != NEVER:
+        return size
+    size = _root(size)
+    if size.name and size.atom.equals is None:
+        return size
+    return size.evaluate(
+        lambda atom: Size({(atom,): 1}, atom.binding) if atom.equals is None else settled(atom.equals)
+    )
+
+
+def _root(size: Any) -> Any:
+    while size.name and isinstance(size.atom.equals, Size) and size.atom.equals.name:
+        size = size.atom.equals
+    return size
+
+
 def agree(a: Any, b: Any) -> bool:
-    """Whether the two can be equal, which from here on they are taken to be. A bare -1 agrees with any."""
+    """Whether the two can be equal. A bare -1 agrees with any."""
     if is_known(a) and is_known(b):
         return bool(a == b or a == -1 or b == -1)
     if same(a, b) or same(a, -1) or same(b, -1):
         return True
     if surely_less(a, b) or surely_less(b, a):
         return False
+    _note(a, b)
+    return True
+
+
+def unify(a: Any, b: Any) -> bool:
+    """`agree`, for sizes that an op demands to be equal: after it, neither is a 1 broadcast to the other.
+
+    Nothing is learnt of a run-time name, since what one branch of a model demands need not hold in another.
+    """
+    if not agree(a, b):
+        return False
+    if not (is_known(a) and is_known(b)) and not (same(a, -1) or same(b, -1)):
+        _learn(settled(a), settled(b))
+    return True
+
+
+def _learn(a: Any, b: Any) -> None:
+    pairs = [(x, y) for x, y in ((a, b), (b, a)) if isinstance(x, Size) and x.binding == NEVER and x.name]
+    for size, other in sorted(pairs, key=lambda pair: pair[0].name, reverse=True):
+        if not (isinstance(other, Size) and size.name in other.names()):
+            size.atom.equals = other
+            if isinstance(other, Size) and other.name and other.binding == NEVER:
+                other.atom.broadcasts_to += size.atom.broadcasts_to
+            return
+        if other.atom and other.atom.operator == "broadcast":
+            for part in other.atom.arguments:
+                if part.name and part.binding == NEVER:
+                    part.atom.broadcasts_to += (size,)
+
+
+def _note(a: Any, b: Any) -> None:
     if (assumed := _assumed.get()) is not None:
         assumed.append((a, b))
-    return True
 
 
 @contextmanager
 def assumptions() -> Iterator[list[tuple[Any, Any]]]:
-    """The pairs of sizes that are taken to be equal within the block."""
+    """The pairs of sizes that are taken to be equal, or are broadcast together, within the block."""
     pairs: list[tuple[Any, Any]] = []
     token = _assumed.set(pairs)
     try:

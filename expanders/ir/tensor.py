@@ -188,10 +188,15 @@ class Tensor(Node):
                 raise Declined("undoing a broadcast needs the rank, which is unknown ([-2])", (self, "shape"))
             return self.sum(keep_dims=False).reshape(shape)
         aligned = shapes.at_rank(shape, len(self.shape))
-        axes = tuple(axis for axis, size in enumerate(self.shape) if aligned[axis] == 1 and size != 1)
+        stretched = list(map(sizes.is_stretched, aligned, self.shape))
+        if None in stretched:
+            raise sizes.UnknownSize(aligned[stretched.index(None)], "undoing a broadcast", if_one=True)
+        axes = tuple(axis for axis, is_stretched in enumerate(stretched) if is_stretched)
         keep_dims = len(shape) == len(self.shape)
         total = BUILT_IN["ReduceSum"](self, axis=axes, keep_dims=keep_dims) if axes else self
-        return total if shapes.compatible(total.shape, shape) else total.reshape(shape)
+        has_rank = len(shapes.stored(total.shape)) == len(shapes.stored(shape))
+        fits = has_rank and (keep_dims or axes == tuple(range(len(self.shape) - len(shape))))
+        return total if fits else total.reshape(shape)
 
     def astype(self, dtype: str) -> Tensor:
         return self if dtype == self.dtype else BUILT_IN["Cast"](self, dst_type=dtype)
@@ -281,7 +286,7 @@ def matmul(a: Tensor, b: Tensor, *, transpose_a: bool = False, transpose_b: bool
 
 def written_shape(target: Node, value: Node) -> Shape:
     joint = shapes.broadcast(target.shape, value.shape)
-    if joint is None or not shapes.compatible(joint, target.shape):
+    if joint is None or not shapes.unify(joint, target.shape):
         raise InvalidRequest(
             f"a written input must have the new shape {list(value.shape)}, got {list(target.shape)}",
             (target, "shape"),

@@ -71,6 +71,11 @@ class Writer:
                 return self.emit("ReduceProd", self._leading(atom), keepdims=0)
             value, axis = self._origin(atom)
             return self.emit("Gather", self.emit("Shape", value, gives="int64"), self.size(axis))
+        if atom.operator == "broadcast":
+            return reduce(
+                lambda a, b: self.emit("Where", self.emit("Equal", a, self.size(1), gives="bool"), b, a),
+                map(self.size, atom.arguments),
+            )
         a, b = map(self.size, atom.arguments)
         if atom.operator == "max":
             return self.emit("Where", self.emit("Less", a, b, gives="bool"), b, a)

@@ -8,7 +8,7 @@ from expanders.support.errors import InvalidRequest
 
 def expect_shape(shape: Shape, /, **tensors: Tensor) -> None:
     for name, tensor in tensors.items():
-        if tensor.shape != shape and not shapes.compatible(tensor.shape, shape):
+        if tensor.shape is not shape and not shapes.unify(tensor.shape, shape):
             raise InvalidRequest(
                 f"{name} must have shape {list(shapes.stored(shape))}, got {list(tensor.shape)}",
                 (tensor, "shape"),
@@ -19,7 +19,7 @@ def expect_broadcastable(shape: Shape, /, **tensors: Tensor) -> None:
     """Each tensor broadcasts to this shape without enlarging it."""
     for name, tensor in tensors.items():
         joint = shapes.broadcast(shape, tensor.shape)
-        if joint is None or not shapes.compatible(joint, shape):
+        if joint is None or not shapes.unify(joint, shape):
             raise InvalidRequest(
                 f"{name} must broadcast to shape {list(shape)}, got {list(tensor.shape)}", (tensor, "shape")
             )

@@ -75,9 +75,8 @@ BroadcastTo: BuiltIn = moving(
 def needless_broadcast(x: Tensor, shape: Shape) -> Tensor | None:
     if shapes.same(x.shape, shape):
         return x
-    # A request's -1 is taken not to be 1. A named size may well be.
-    is_named = any(isinstance(size, sizes.Size) and size.binding != sizes.NEVER for size in x.shape)
-    if not (shapes.is_static(shape) or is_named) and shapes.needs_no_broadcast(x.shape, shape):
+    if not shapes.is_static(shape) and shapes.needs_no_broadcast(x.shape, shape):
+        _broadcast(x.shape, shape)
         return x
     if x.primitive is BroadcastTo:
         _broadcast(x.shape, shape)
@@ -92,7 +91,10 @@ def needless_broadcast(x: Tensor, shape: Shape) -> Tensor | None:
 @BroadcastTo.lowering(exact=True)
 def from_tile(x: Tensor, shape: Shape) -> Tensor:
     aligned = shapes.at_rank(x.shape, len(shape) or 1)
-    multiples = [size if old == 1 else 1 for old, size in zip(aligned, shapes.stored(shape))]
+    multiples = [
+        1 if sizes.is_stretched(old, size) is False else size // sizes.maximum(old, 1)
+        for old, size in zip(aligned, shapes.stored(shape))
+    ]
     return Tile(x.reshape(aligned), multiples=multiples).reshape(shape)
 
 

@@ -32,7 +32,7 @@ def _multiplied(a: Node, b: Node, transpose_a: bool, transpose_b: bool, dst_type
     if batch is not None and min(len(a.shape), len(b.shape)) >= 2:
         rows, inner = a.shape[:-3:-1] if transpose_a else a.shape[-2:]
         also_inner, columns = b.shape[:-3:-1] if transpose_b else b.shape[-2:]
-        if sizes.agree(inner, also_inner):
+        if sizes.unify(inner, also_inner):
             return shapes.within_limits((*batch, rows, columns)), dst_type, DEFAULT
     raise InvalidRequest(f"shapes must multiply, got {list(a.shape)} and {list(b.shape)}", (b, "shape"))
 
@@ -102,7 +102,7 @@ def with_the_batch_as_rows(a: Tensor, b: Tensor, transpose_a: bool, **attrs: Any
 def _convolved(x: Node, weight: Node, stride: Shape, dilation: Shape, dst_type: str) -> Inferred:
     if len(stride) != 4 or len(dilation) != 4 or min(stride + dilation) < 1:
         raise InvalidRequest("stride and dilation must each be four positive numbers")
-    if len(x.shape) == len(weight.shape) == 4 and sizes.agree(x.shape[3], weight.shape[3]):
+    if len(x.shape) == len(weight.shape) == 4 and sizes.unify(x.shape[3], weight.shape[3]):
         axes = zip(x.shape[1:3], weight.shape[1:3], stride[2:], dilation[2:])
         image = [(size - (taps - 1) * gap - 1) // step + 1 for size, taps, step, gap in axes]
         if not any(sizes.surely_less(size, 1) for size in image):

@@ -137,7 +137,7 @@ def _concatenated(x: Shape, *others: Shape, axis: int) -> Shape:
     joint = shapes.with_size(x, axis, ())
     for other in others:
         rest = shapes.with_size(other, axis, ())
-        require(len(other) == len(x) and shapes.compatible(rest, joint), "Concat", x, operand=other)
+        require(len(other) == len(x) and shapes.unify(rest, joint), "Concat", x, operand=other)
         joint = tuple([size if sizes.is_known(size) else old for old, size in zip(joint, rest)])
     return (*joint[:axis], sum(part[axis] for part in (x, *others)), *joint[axis:])
 

@@ -114,7 +114,7 @@ def _operands(node: Node, zero_factor_is_asked_for: bool) -> Iterator[str]:
             is_number = type(operand.value) in (int, float) and dtypes.holds(operand.dtype, operand.value)
             if not is_number or operand.shape != (1,):
                 yield f"constant {operand.name} must be one finite number of shape [1], and not bool"
-        elif node.primitive is p.Select and not shapes.needs_no_broadcast(operand.shape, node.shape):
+        elif node.primitive is p.Select and _is_declared_smaller(operand, node):
             yield f"Select's operand {operand.name} must have the result's shape {list(node.shape)}"
     if node.primitive in (p.Sub, p.NotEqual) and node.operands[0] is node.operands[1]:
         yield f"AKG folds {node.op} of a tensor and itself, so it cannot carry or detect NaN"
@@ -124,3 +124,9 @@ def _operands(node: Node, zero_factor_is_asked_for: bool) -> Iterator[str]:
 
 def multiplies_by_zero(node: Node) -> bool:
     return node.primitive is p.Mul and any(operand.value == 0 for operand in node.operands)
+
+
+def _is_declared_smaller(operand: Node, node: Node) -> bool:
+    """A reply need not say which of its unknown sizes are equal, so only its numbers can be held to."""
+    units = [[size == 1 for size in shapes.stored(each.shape)] for each in (operand, node)]
+    return units[0] != units[1] or not shapes.compatible(operand.shape, node.shape)
