@@ -21,7 +21,6 @@ from expanders.ir.tensor import Tensor
 from expanders.passes.conform import as_declared, checked, spelt_out
 from expanders.passes.finalize import defer_writes, drop_scalar_reshapes
 from expanders.passes.gradient import backpropagate
-from expanders.passes.legality import Legality
 from expanders.passes.precision import narrow_products
 from expanders.primitives.writes import WRITES
 from expanders.support.errors import Declined, ExpanderError
@@ -151,7 +150,7 @@ class _Expander:
     ) -> Sequence[Tensor]:
         body = op.body
         if any(each.primitive in WRITES for each in body.nodes):
-            body = defer_writes(body, Legality("", frozenset()))
+            body = defer_writes(body)
         written = [node.operands[at] for at, each in enumerate(body.inputs) if each in body.writes]
         if not all(each.is_input for each in written) or len(set(written)) < len(written):
             raise Declined("each tensor that it writes must be an input of the graph, and another one")

@@ -8,28 +8,49 @@ from typing import Any
 
 from expanders import primitives as p
 from expanders.expansion import catalogue
+from expanders.ir import dtypes
 from expanders.ir.primitive import Primitive
 from expanders.ir.registry import vm_impl_registry
+from expanders.primitives.reduction import Reduction
 from expanders.support import files
 from expanders.support.errors import ExpanderError, InvalidSetting, brief, cut
 from expanders.support.spelling import nearest
 from expanders.targets.akg import AKG
+from expanders.targets.limits import NO_LIMITS, Limits
 from expanders.targets.target import Target
 from expanders.wire import schema
 from expanders.wire.document import MAX_REQUEST_BYTES, Json, parse, require_object
 
 BUILT_IN = {"akg": AKG}
 
+_OF_A_TARGET = ("dtypes", "max_rank", "broadcast")
+_OF_AN_ENTRY = ("dtypes", "max_rank", "only", "max_axes")
+
 
 def resolve(target: Any = None, without: Iterable[str] = ()) -> Target:
     """Raises InvalidSetting for a bad file or a name that does not exist."""
     found = _find(target)
-    lacking = [_spelt(name, "--without") for name in without]
+    lacking = [name if found.opset else _known_name(name, "--without") for name in without]
     return found.without(lacking) if lacking else found
 
 
 def as_file(target: Target) -> Json:
-    return {"primitives": sorted(target.primitives)}
+    listed = [
+        {"name": name, **_as_keys(target.entries[name])} if name in target.entries else name
+        for name in sorted(target.primitives)
+    ]
+    if target.opset is None:
+        return {**_as_keys(target.limits), "primitives": listed}
+    return {"opset": target.opset, **_as_keys(target.limits), "ops": listed}
+
+
+def _as_keys(limits: Limits) -> Json:
+    keys = {
+        **limits._asdict(),
+        "dtypes": dtypes.in_order(limits.dtypes or frozenset()),
+        "only": dict(limits.only),
+    }
+    return {key: value for key, value in keys.items() if getattr(limits, key) != getattr(NO_LIMITS, key)}
 
 
 def _find(target: Any) -> Target:
@@ -53,16 +74,89 @@ def _find(target: Any) -> Target:
 
 
 def _read(document: Any, name: str) -> Target:
+    """ONNX's op names are taken as they stand: only the `onnx` extra knows them."""
     try:
         schema.validate("target", require_object(document, "a target"), InvalidSetting)
     except ExpanderError as error:
         raise InvalidSetting(f"{name}: {error}") from None
-    listed = enumerate(document["primitives"])
-    return Target(name, [_spelt(each, f"{name}: $.primitives[{index}]") for index, each in listed])
+    is_onnx = "ops" in document and "opset" in document
+    if is_onnx == ("primitives" in document):
+        raise InvalidSetting(f"{name}: $: a target must have either primitives, or an opset and ops")
+    key = "ops" if is_onnx else "primitives"
+    listed: dict[str, Limits] = {}
+    for index, entry in enumerate(document[key]):
+        place = f"{name}: $.{key}[{index}]"
+        entry = {"name": entry} if isinstance(entry, str) else entry
+        op, limits = entry["name"].strip(), _limits(entry, _OF_AN_ENTRY, place)
+        if not is_onnx:
+            op = _known_name(op, place)
+            limits = _fitted(limits, op, place)
+        if listed.setdefault(op, limits) != limits:
+            raise InvalidSetting(f"{place}: {op} is listed twice, with different limits")
+    return Target(
+        name,
+        listed,
+        opset=int(document["opset"]) if is_onnx else None,
+        limits=_limits(document, _OF_A_TARGET, f"{name}: $"),
+        entries={op: limits for op, limits in listed.items() if limits is not NO_LIMITS},
+    )
 
 
-def _spelt(name: str, place: str) -> str:
-    """The usual spelling of a primitive's or an op's name."""
+def _limits(given: Json, keys: tuple[str, ...], place: str) -> Limits:
+    """A limit that is mistyped or misplaced would go unmet, so it is refused. Any other key is a comment."""
+    for key in given:
+        if key in Limits._fields and key not in keys:
+            owner = "the whole target" if key in _OF_A_TARGET else "one entry"
+            raise InvalidSetting(f"{place}.{key}: {key} is a limit of {owner}")
+        is_label = key in ("name", "primitives", "opset", "ops") or (
+            key == "type" and type(given[key]) is str
+        )
+        if key not in keys and not is_label and (meant := nearest(str(key).lower(), Limits._fields)):
+            raise InvalidSetting(f"{place}: there is no limit {cut(key)!r}; the nearest name is {meant[0]}")
+    found = {key: given[key] for key in keys if key in given}
+    for key in {"max_rank", "max_axes"}.intersection(found):
+        found[key] = int(found[key])
+    if "dtypes" in found:
+        found["dtypes"] = frozenset(_dtype(each, f"{place}.dtypes") for each in found["dtypes"])
+    if "only" in found:
+        pairs = sorted(found["only"].items())
+        found["only"] = tuple((attr, tuple(value) if type(value) is list else value) for attr, value in pairs)
+    return NO_LIMITS if Limits(**found) == NO_LIMITS else Limits(**found)
+
+
+def _dtype(name: str, place: str) -> str:
+    key = name.strip().lower()
+    for dtype, abbreviation in dtypes.ABBREVIATION.items():
+        if key in (dtype, abbreviation):
+            return dtype
+    raise InvalidSetting(
+        f"{place}: there is no dtype {cut(name)!r}; there are {', '.join(dtypes.ABBREVIATION)}"
+    )
+
+
+def _fitted(limits: Limits, name: str, place: str) -> Limits:
+    """Checks an entry's limits against the attrs that its primitive or op has."""
+    if not (limits.only or limits.max_axes):
+        return limits
+    primitive = Primitive.named(name)
+    if primitive.is_builtin:
+        attrs, reduces = [attr for attr, _, _ in primitive.keywords], isinstance(primitive, Reduction)
+    elif cell := catalogue.find(name.lower()):
+        attrs = list(cell.signature.attrs)
+        reduces = "axis" in attrs
+    else:
+        return limits  # A user's primitive need not declare its attrs.
+    if limits.max_axes and not reduces:
+        raise InvalidSetting(f"{place}.max_axes: {name} is not a reduction")
+    for attr, _ in limits.only:
+        if attr not in attrs:
+            known = ", ".join(attrs) or "none"
+            raise InvalidSetting(f"{place}.only: {name} has no attr {cut(attr)!r}; it has {known}")
+    return limits
+
+
+def _known_name(name: str, place: str) -> str:
+    """A primitive's or an op's name, in its usual letter case."""
     primitives = {each.lower(): each for each in Primitive.names() if each != p.Fill.name}
     key = name.strip().lower()
     if key in primitives:
@@ -71,6 +165,6 @@ def _spelt(name: str, place: str) -> str:
         return cell.name
     if vm_impl_registry.get_override(name):
         return name
-    similar = [_spelt(each, place) for each in nearest(key, {*primitives, *catalogue.all_keys()})]
+    similar = [_known_name(each, place) for each in nearest(key, {*primitives, *catalogue.all_keys()})]
     hint = f"; the nearest names are {', '.join(similar)}" if similar else ""
     raise InvalidSetting(f"{place}: there is no primitive or op {cut(name)!r}{hint}")

@@ -23,15 +23,15 @@ from expanders.support.errors import Declined, InvalidDefinition, InvalidRequest
 Hook = Callable[[Node, "tuple[Any, ...]", Any], object]
 Inferred = tuple[Shape, str, str]
 # From a node's operands and attrs to other steps with the same value, or None where it does not apply.
-Spelling = Callable[..., "Tensor | None"]
-AnySpelling = TypeVar("AnySpelling", bound=Spelling)
+NodeRule = Callable[..., "Tensor | None"]
+AnyRule = TypeVar("AnyRule", bound=NodeRule)
 
 
 class Lowering:
     """Unless it is `exact`, a rule gets half-precision operands as float32, and is rounded once."""
 
-    def __init__(self, spell: Spelling, exact: bool) -> None:
-        self.spell = spell
+    def __init__(self, apply: NodeRule, exact: bool) -> None:
+        self.apply = apply
         self.exact = exact
 
 
@@ -55,7 +55,7 @@ class Primitive:
     # Whether two nodes with the same operands and attrs are one.
     is_repeatable = True
 
-    simplifications: tuple[Spelling, ...] = ()
+    simplifications: tuple[NodeRule, ...] = ()
 
     # Users' primitives by name: the first instance, or the class until there is one.
     _from_users: ClassVar[dict[str, Primitive | type[Primitive]]] = {}
@@ -123,19 +123,19 @@ class Primitive:
         bound.attrs = {**self.attrs, **attrs}
         return bound
 
-    def simplification(self, rule: AnySpelling) -> AnySpelling:
+    def simplification(self, rule: AnyRule) -> AnyRule:
         """Declares a rule that is tried, on every target, as each node is made."""
         self.simplifications = (*self.simplifications, rule)
         return rule
 
     @overload
-    def lowering(self, rule: AnySpelling, *, exact: bool = False) -> AnySpelling: ...
+    def lowering(self, rule: AnyRule, *, exact: bool = False) -> AnyRule: ...
 
     @overload
-    def lowering(self, *, exact: bool) -> Callable[[AnySpelling], AnySpelling]: ...
+    def lowering(self, *, exact: bool) -> Callable[[AnyRule], AnyRule]: ...
 
-    def lowering(self, rule: Spelling | None = None, *, exact: bool = False) -> Any:
-        """Declares a way to spell the primitive for a target that lacks it."""
+    def lowering(self, rule: NodeRule | None = None, *, exact: bool = False) -> Any:
+        """Declares a way to compute the primitive for a target that lacks it."""
         if rule is None:
             return lambda rule: self.lowering(rule, exact=exact)
         self._lowerings.setdefault(self.key, []).append(Lowering(rule, exact))

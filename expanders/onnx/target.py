@@ -13,9 +13,10 @@ from expanders.onnx import protos
 from expanders.onnx.emitter import Emitter, Names, Value
 from expanders.onnx.spelling import SAME_MEANING, SPELLINGS
 from expanders.onnx.writer import Writer
-from expanders.passes.legality import Legality, Objection
+from expanders.passes.legality import Objection
 from expanders.support.errors import Declined, InvalidSetting, brief
 from expanders.support.spelling import nearest
+from expanders.targets.target import Target
 
 TARGETS = ("onnx", "onnx-core")
 
@@ -39,12 +40,11 @@ _ONNX_NAMES = {
 }
 
 
-class OnnxTarget(Legality):
+class OnnxTarget(Target):
     def __init__(self, name: str, opset: int, without: Iterable[str] = ()) -> None:
         if name.lower() not in TARGETS:
             raise InvalidSetting(f"the target for a model is {' or '.join(TARGETS)}, got {brief(name)}")
-        super().__init__(name.lower(), frozenset(SPELLINGS))
-        self.opset = opset
+        super().__init__(name.lower(), SPELLINGS, opset=opset)
         self.keeps_fused_ops = self.name == "onnx"
         listed = without.split(",") if isinstance(without, str) else without
         self.without = frozenset(map(_op_named, listed)) | (frozenset() if self.keeps_fused_ops else FUSED)

@@ -10,12 +10,12 @@ from expanders.ir.primitive import Primitive
 from expanders.ir.rewrite import rewrite
 from expanders.ir.shapes import UNKNOWN, UNKNOWN_RANK
 from expanders.ir.tensor import Tensor
-from expanders.passes.legality import Legality
+from expanders.passes.legality import TargetLike
 from expanders.primitives.writes import WRITES
 from expanders.support.errors import Declined
 
 
-def finalize(graph: Graph, target: Legality, chains_writes: bool = False) -> Graph:
+def finalize(graph: Graph, target: TargetLike, chains_writes: bool = False) -> Graph:
     """It takes the graph over, and may change the formats of its output nodes."""
     formats, outputs = graph.output_formats, graph.outputs
     # A back end never writes an output that is an input, or that is listed a second time.
@@ -32,7 +32,7 @@ def finalize(graph: Graph, target: Legality, chains_writes: bool = False) -> Gra
     return graph
 
 
-def _with_writes(graph: Graph, target: Legality, chain_all: bool) -> list[Tensor]:
+def _with_writes(graph: Graph, target: TargetLike, chain_all: bool) -> list[Tensor]:
     outputs = list(graph.outputs)
     can_assign = target.has(p.Assign) and not (chain_all and target.has(p.InplaceAssign))
     assigned: dict[int, Tensor] = {}
@@ -52,7 +52,7 @@ def _with_writes(graph: Graph, target: Legality, chain_all: bool) -> list[Tensor
     return outputs
 
 
-def _copy(tensor: Tensor, target: Legality) -> Tensor:
+def _copy(tensor: Tensor, target: TargetLike) -> Tensor:
     shape = {"shape": tensor.shape}
     ways: list[tuple[Primitive, Attrs]] = [
         (p.Reshape, shape),
@@ -74,13 +74,13 @@ def _copy(tensor: Tensor, target: Legality) -> Tensor:
     raise Declined(f"target {target.name} cannot copy an output; adding {advice} would unblock it")
 
 
-def defer_writes(graph: Graph, target: Legality) -> Graph:
+def defer_writes(graph: Graph, target: TargetLike | None = None) -> Graph:
     """Hands to `finalize` each write node that would be lost as it stands, and drops those undone."""
     while writers := [node for node in graph.nodes if node.primitive in WRITES]:
         last = {node.operands[0]: node for node in writers if node.operands[0] not in graph.writes}
         live = reachable(graph.nodes, [*graph.outputs, *graph.writes.values()])
         final = set(last.values())
-        staying = {node for node in final if node in live and target.has(node.primitive)}
+        staying = {node for node in final if node in live and target and target.has(node.primitive)}
         if len(staying) == len(writers):
             break
 

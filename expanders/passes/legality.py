@@ -1,17 +1,17 @@
-"""What the passes need to know of a target."""
+"""What the passes ask of a target, and the answer that they get for a node that it will not take."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Protocol
 
-from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.primitive import Lowering, Primitive
 from expanders.support.errors import ExpanderError
 
 
 class Objection:
-    """Why a node cannot stay: the rules that may spell it another way, and what to raise if none does."""
+    """Why a node cannot stay: the rules that may lower it, and what to raise if none does."""
 
     def __init__(
         self, rules: Sequence[Lowering] = (), error: ExpanderError | None = None, is_missing: bool = False
@@ -22,25 +22,12 @@ class Objection:
         self.is_missing = is_missing
 
 
-class Legality:
-    """A set of primitives by name. A subclass may object to single nodes as well."""
+class TargetLike(Protocol):
+    """`targets.target.Target`, which lies above the passes."""
 
-    # Primitives whose every node is taken. Stating them only saves asking.
-    unconditional: frozenset[Primitive] = frozenset()
+    name: str
+    float_dtype: str | None
 
-    def __init__(self, name: str, primitives: frozenset[str]) -> None:
-        self.name = name
-        self.primitives = primitives
+    def has(self, primitive: Primitive) -> bool: ...
 
-    def has(self, primitive: Primitive) -> bool:
-        return primitive.name in self.primitives
-
-    def objection(self, node: Node) -> Objection | None:
-        return None if self.has(node.primitive) else Objection(node.primitive.lowerings, is_missing=True)
-
-    def takes(self, graph: Graph) -> bool:
-        taken = self.unconditional
-        for node in graph.nodes:  # noqa: SIM110
-            if node.primitive not in taken and self.objection(node):
-                return False
-        return True
+    def objection(self, node: Node) -> Objection | None: ...

@@ -1,4 +1,4 @@
-"""Lowering: each node that a target will not take is spelt in steps that it will, by the shortest route.
+"""Lowering: each node that a target will not take is replaced by steps that it will, by the shortest route.
 
 Each rule for a node is traced on its own. Its steps may need lowering in turn, so the nodes and their rules
 form an and-or graph, which may have circles. Costs are relaxed over it until they settle.
@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection, Sequence
 from math import frexp, inf, isfinite, ldexp
-from typing import Any
+from typing import Any, Callable
 
 from expanders import primitives as p
 from expanders.ir import dtypes
@@ -18,7 +18,7 @@ from expanders.ir.graph import Graph, built
 from expanders.ir.primitive import Lowering
 from expanders.ir.rewrite import inline, rewrite
 from expanders.ir.tensor import Tensor, full
-from expanders.passes.legality import Legality, Objection
+from expanders.passes.legality import Objection, TargetLike
 from expanders.support.errors import Declined, ExpanderError, InvalidDefinition, blame_plugin
 
 # Rules can go on making nodes of new shapes for ever. No real route is half this deep.
@@ -28,8 +28,12 @@ _MOST_SUGGESTED = 6
 _LOWEST_EXPONENT = {"float16": -13, "bfloat16": -125, "float32": -125}
 
 
-def lower(graph: Graph, target: Legality) -> Graph:
-    return rewrite(graph, _Router(target))
+OnRefusal = Callable[[Tensor, ExpanderError], object]
+
+
+def lower(graph: Graph, target: TargetLike, on_refusal: OnRefusal | None = None) -> Graph:
+    """A node with no route raises, unless `on_refusal` is given: that is told of it, and the node is kept."""
+    return rewrite(graph, _Router(target, on_refusal))
 
 
 class _Task:
@@ -67,8 +71,8 @@ def _merged(node: Tensor, operands: tuple[Tensor, ...]) -> Tensor | None:
 
 
 class _Router:
-    def __init__(self, target: Legality) -> None:
-        self._target = target
+    def __init__(self, target: TargetLike, on_refusal: OnRefusal | None) -> None:
+        self._target, self._on_refusal = target, on_refusal
         self._tasks: dict[tuple[Any, ...], _Task] = {}
         self._unexplored: deque[_Task] = deque()
 
@@ -78,9 +82,12 @@ class _Router:
             return _merged(node, operands)
         if self._unexplored:
             self._solve()
-        if task.best is None:
+        if task.best:
+            return task.best.follow(operands)
+        if self._on_refusal is None:
             raise self._refusal(task)
-        return task.best.follow(operands)
+        self._on_refusal(node, self._refusal(task))
+        return None
 
     def _task_for(self, node: Tensor, depth: int) -> _Task | None:
         objection = self._target.objection(node)
@@ -173,7 +180,7 @@ def _trace(rule: Lowering, task: _Task) -> Graph | None:
             ]
             if not rule.exact:
                 operands = [x.floating() if x.dtype in dtypes.HALVES else x for x in operands]
-            result = rule.spell(*operands, **attrs)
+            result = rule.apply(*operands, **attrs)
             if result is None:
                 return None
             result = _as_result(result, node)

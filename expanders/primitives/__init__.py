@@ -3,8 +3,21 @@
 from expanders.primitives.arithmetic import Abs, Add, Maximum, Minimum, Mul, Neg, Sign, Sub, TensorAdd
 from expanders.primitives.conversion import Cast, CImag, Complex, CReal
 from expanders.primitives.creation import Fill, Iota, StandardNormal
-from expanders.primitives.division import Div, Floor, RealDiv, Reciprocal
-from expanders.primitives.elementary import Atan, Cos, Erf, Erfc, Exp, Expm1, Log, Log1p, Sin, Tanh
+from expanders.primitives.division import Div, Floor, RealDiv, Reciprocal, Round
+from expanders.primitives.elementary import (
+    Atan,
+    Cos,
+    Erf,
+    Erfc,
+    Exp,
+    Exp2,
+    Expm1,
+    Log,
+    Log1p,
+    Log2,
+    Sin,
+    Tanh,
+)
 from expanders.primitives.indexing import Gather, OneHot, ScatterAdd
 from expanders.primitives.logic import (
     Equal,
@@ -27,6 +40,7 @@ from expanders.primitives.products import BatchMatMul, Conv2D, MatMul
 from expanders.primitives.reduction import (
     Argmax,
     Argmin,
+    CumSum,
     ElemAny,
     ReduceMax,
     ReduceMin,
@@ -53,12 +67,14 @@ __all__ = [
     "Concat",
     "Conv2D",
     "Cos",
+    "CumSum",
     "Div",
     "ElemAny",
     "Equal",
     "Erf",
     "Erfc",
     "Exp",
+    "Exp2",
     "Expm1",
     "Fill",
     "Floor",
@@ -76,6 +92,7 @@ __all__ = [
     "LessEqual",
     "Log",
     "Log1p",
+    "Log2",
     "LogicalAnd",
     "LogicalNot",
     "LogicalOr",
@@ -96,6 +113,7 @@ __all__ = [
     "ReduceProd",
     "ReduceSum",
     "Reshape",
+    "Round",
     "Rsqrt",
     "ScatterAdd",
     "Select",

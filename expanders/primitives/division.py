@@ -1,4 +1,4 @@
-"""Quotients, and rounding down."""
+"""Quotients, and rounding to whole numbers."""
 
 from __future__ import annotations
 
@@ -102,3 +102,20 @@ def floor_from_cast(x: Tensor) -> Tensor:
     has_fraction = abs(x) < 1 / dtypes.epsilon(x.dtype)
     cut = Select(has_fraction, x, 0).astype("int64" if x.dtype == "float64" else "int32").astype(x.dtype)
     return Select(has_fraction, Select(x < cut, cut - 1, cut), x)
+
+
+Round = unary("Round", FLOATS, kernel=lambda np, x: np.rint(x), gradient=None, rounds=False)
+
+
+@Round.lowering(exact=True)
+def round_from_floor(x: Tensor) -> Tensor:
+    """Not Floor(x + 1/2), whose sum is rounded, and which takes every tie up."""
+    below = Floor(x)
+    fraction, even = x - below, 2 * Floor(0.5 * x + 0.5)
+    return Select(fraction < 0.5, below, Select(fraction > 0.5, below + 1, even))
+
+
+@Floor.lowering(exact=True)
+def floor_from_round(x: Tensor) -> Tensor:
+    nearest = Round(x)
+    return Select(x < nearest, nearest - 1, nearest)

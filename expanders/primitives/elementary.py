@@ -5,13 +5,18 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from expanders.ir import dtypes
 from expanders.ir.dtypes import FLOATS
 from expanders.ir.primitive import constant
 from expanders.ir.tensor import BUILT_IN, Tensor
-from expanders.primitives.arithmetic import Minimum
+from expanders.primitives.arithmetic import Maximum, Minimum
 from expanders.primitives.declaring import BuiltIn, Function, unary, widest
-from expanders.primitives.division import Reciprocal, with_sign
+from expanders.primitives.division import Floor, Reciprocal, largest, with_sign
 from expanders.primitives.logic import Select
+
+_LN2 = math.log(2)
+# What the float64 above lacks of the true value.
+_LN2_REST = 2.3190468138462996e-17
 
 
 def rounded_once(name: str) -> Function:
@@ -49,6 +54,49 @@ def log_from_log1p(x: Tensor) -> Tensor:
     is_small = x < 0.5
     y = Log1p(Select(is_small, abs(BUILT_IN["Rsqrt"](x)), x) - 1)
     return Select(is_small, -2 * y, y)
+
+
+Exp2 = unary("Exp2", FLOATS, kernel=rounded_once("exp2"), gradient=lambda x, y, dy: dy * (y * _LN2))
+Exp2.lowering(lambda x: 2**x)
+
+
+def _exponents(x: Tensor) -> int:
+    """The power of 2 at which x's dtype overflows."""
+    return math.frexp(largest(x))[1]
+
+
+@Exp2.lowering
+def exp2_from_exp(x: Tensor) -> Tensor:
+    """The whole part of x is taken off bit by bit, so that a whole x gives an exact power."""
+    bits = [2**place for place in reversed(range(_exponents(x).bit_length() - 1))]
+    is_negative, rest, factors = x < 0, abs(x), []
+    for bit in (bits[0], *bits):
+        is_clear = rest < bit
+        rest = Select(is_clear, rest, rest - bit)
+        factors.append(Select(is_clear, 1, Select(is_negative, constant(2.0**-bit, x.dtype), 2.0**bit)))
+    return math.prod(reversed(factors), start=Exp(with_sign(rest, x) * _LN2))
+
+
+@Exp.lowering
+def exp_from_exp2(x: Tensor) -> Tensor:
+    """2^n e^(x - n ln 2), after Cody and Waite. Rounding x / ln 2 as a whole would cost |x| ULP."""
+    bound, unit = 2 * _exponents(x), 2 ** (dtypes.SIGNIFICAND_BITS[x.dtype] // 2)
+    whole = Maximum(Minimum(Floor(x * (1 / _LN2)), bound), -bound)
+    coarse = round(_LN2 * unit) / unit
+    rest = x + whole * -coarse + whole * (coarse - _LN2 - _LN2_REST)
+    return Exp2(whole) * Exp2(rest * (1 / _LN2))
+
+
+Log2 = unary("Log2", FLOATS, kernel=rounded_once("log2"), gradient=lambda x, y, dy: dy * (1 / _LN2) / x)
+Log.lowering(lambda x: Log2(x) * _LN2)
+
+
+@Log2.lowering
+def log2_from_log(x: Tensor) -> Tensor:
+    """A power of 2 gives its exponent exactly."""
+    rough = Log(x) * (1 / _LN2)
+    whole = Floor(rough + 0.5)
+    return Select(Exp2(whole) == x, whole, rough)
 
 
 Expm1 = unary("Expm1", FLOATS, kernel=rounded_once("expm1"), gradient=lambda x, y, dy: dy * Exp(x))

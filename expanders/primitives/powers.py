@@ -10,7 +10,7 @@ from expanders.ir.primitive import constant
 from expanders.ir.tensor import Tensor
 from expanders.primitives.declaring import binary, scalar, unary, widest
 from expanders.primitives.division import Floor, Reciprocal, largest
-from expanders.primitives.elementary import Exp, Log, rounded_once
+from expanders.primitives.elementary import Exp, Exp2, Log, rounded_once
 from expanders.primitives.logic import Select
 
 # Products lose up to a ULP for each factor. Past this many, Exp and Log lose less near 1.
@@ -124,6 +124,8 @@ def pow_from_exp(x: Tensor, y: Tensor) -> Tensor | None:
         return None
     if y.value == 0 or x.value == 1:
         return constant(1, x.dtype)
+    if x.value == 2:
+        return Exp2(y)
     # Any other negative base stays so, and its logarithm is the NaN that is due.
     base = Select((Floor(y) == y) | (x < -largest(x)), abs(x), x)
     size = Select((base == 1) | (y == 0), 1, _positive_power(base, y))

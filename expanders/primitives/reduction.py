@@ -1,4 +1,4 @@
-"""Many elements into one, along axes. An empty `axis` means every axis."""
+"""Many elements into one, along axes, and running sums. An empty `axis` means every axis."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from expanders.ir import dtypes, shapes
-from expanders.ir.conversions import boolean, dtype_name, integers
+from expanders.ir.conversions import boolean, dtype_name, integers, one_integer
 from expanders.ir.formats import DEFAULT
 from expanders.ir.node import Node
 from expanders.ir.primitive import Inferred
@@ -17,7 +17,7 @@ from expanders.primitives.arithmetic import reversed_order
 from expanders.primitives.creation import Iota
 from expanders.primitives.declaring import BuiltIn, Function, widest
 from expanders.primitives.logic import IsNan, Select
-from expanders.primitives.slicing import pad_axis
+from expanders.primitives.slicing import along, pad_axis
 
 
 class Reduction(BuiltIn):
@@ -142,3 +142,34 @@ ElemAny.lowering(
     ),
     exact=True,
 )
+
+
+def _accumulated(x: Node, axis: int) -> Inferred:
+    if x.shape != UNKNOWN_RANK:
+        shapes.normalise_axis(axis, len(x.shape))
+    return x.shape, x.dtype, x.format
+
+
+def _summed_backwards(x: Tensor, y: Tensor, dy: Tensor, axis: int) -> Tensor:
+    at, backwards = x.axis(axis), slice(None, None, -1)
+    return along(CumSum(along(dy, at, backwards), axis=at), at, backwards) if x.rank else dy
+
+
+CumSum: BuiltIn = BuiltIn(
+    "CumSum",
+    (Signature("x", dtypes=dtypes.REALS), keyword("axis", one_integer, 0)),
+    infer=_accumulated,
+    kernel=lambda np, x, axis: np.cumsum(widest(x), axis),
+    gradient=_summed_backwards,
+)
+
+
+@CumSum.lowering
+def by_doubling_shifts(x: Tensor, axis: int) -> Tensor:
+    """Not a product with a triangle of ones, where 0 times a later infinity would spoil the earlier sums."""
+    axis, shift = x.axis(axis), 1
+    size = int(shapes.stored(x.shape)[axis])
+    while shift < size:
+        x = x + pad_axis(along(x, axis, slice(size - shift)), axis, shift, 0)
+        shift *= 2
+    return x

@@ -45,7 +45,7 @@ def details(primitive: Description) -> "list[str]":
     return [
         f"{primitive['name']} (primitive): {tensors(primitive)}",
         f"Built-in targets that have it: {', '.join(primitive['targets']) or 'none'}. "
-        f"Rules that spell it for a target that lacks it: {primitive['lowering_rules'] or 'none'}.",
+        f"Rules that lower it for a target that lacks it: {primitive['lowering_rules'] or 'none'}.",
         "",
         *table(rows),
     ]

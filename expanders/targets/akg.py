@@ -16,7 +16,7 @@ from expanders.passes.legality import Objection
 from expanders.primitives.products import summed_products
 from expanders.primitives.reduction import reduced_shape
 from expanders.support.errors import Declined, ExpanderError
-from expanders.targets.target import Target, respelt
+from expanders.targets.target import Target, lowered_by
 
 PRIMITIVES = """
     Add Sub Mul RealDiv Div FloorDiv Mod FloorMod Pow Maximum Minimum
@@ -33,7 +33,7 @@ def _position_drops_its_axes(node: Node) -> Objection | None:
     if not node.attrs["keep_dims"]:
         return None
     primitive = node.primitive
-    return respelt(
+    return lowered_by(
         lambda x, axis, keep_dims: primitive(x, axis=axis).reshape(reduced_shape(x.shape, axis, True))
     )
 
@@ -48,7 +48,7 @@ def _indices_are_a_vector(node: Node) -> Objection | None:
         picked = p.Gather(x, indices.reshape((indices.count(),)), axis=axis)
         return picked.reshape(shapes.with_size(x.shape, x.axis(axis), indices.shape))
 
-    return respelt(flattened)
+    return lowered_by(flattened)
 
 
 def _convolves_float16(node: Node) -> Objection | None:
@@ -70,14 +70,14 @@ def _convolved_into_float16(node: Tensor, operands: tuple[Tensor, ...]) -> Tenso
 
 
 def _multiplies_float16(node: Node) -> Objection | None:
-    return None if node.operands[0].dtype == "float16" else respelt(summed_products)
+    return None if node.operands[0].dtype == "float16" else lowered_by(summed_products)
 
 
 def _states_operand_formats(node: Node) -> Objection | None:
     if {"left_format", "right_format"} <= {*node.attrs, *node.notes}:
         return None
     primitive = node.primitive
-    return respelt(
+    return lowered_by(
         lambda a, b, **attrs: primitive(a, b, **attrs, left_format=a.format, right_format=b.format)
     )
 
@@ -92,7 +92,7 @@ def _log_is_slow(node: Node) -> Objection | None:
         return None
     from expanders.primitives import polynomials
 
-    return respelt(polynomials.log1p)
+    return lowered_by(polynomials.log1p)
 
 
 _PRODUCT_CONSTRAINTS = {"cuda": _multiplies_float16, "aicore": _states_operand_formats}

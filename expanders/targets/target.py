@@ -1,8 +1,9 @@
-"""Target: a back end that reads composite graphs. It chooses the primitives; the reply rules hold for all."""
+"""Target: what a back end takes. It reads composite graphs, whose rules hold for all, or else ONNX."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from math import prod
 from typing import Any, Callable
 
@@ -12,13 +13,16 @@ from expanders.ir.graph import Graph
 from expanders.ir.node import Attrs, Node, TensorType
 from expanders.ir.primitive import Lowering, Primitive
 from expanders.ir.tensor import BUILT_IN, Tensor
-from expanders.passes.legality import Legality, Objection
+from expanders.passes.legality import Objection
+from expanders.support.errors import Declined
+from expanders.targets.limits import NO_LIMITS, Limits
 
 Constraint = Callable[[Node], "Objection | None"]
+Membership = Callable[["Target", Node], "Objection | None"]
 
 
-def respelt(spell: Callable[..., Tensor]) -> Objection:
-    return Objection([Lowering(spell, exact=True)])
+def lowered_by(rule: Callable[..., Tensor]) -> Objection:
+    return Objection([Lowering(rule, exact=True)])
 
 
 def _spread(x: Tensor, joint: shapes.Shape, operands: Sequence[Tensor]) -> Tensor:
@@ -56,7 +60,7 @@ def _operands_are_spread(node: Node) -> Objection | None:
         )
         return whole
 
-    return respelt(spread)
+    return lowered_by(spread)
 
 
 def _sizes_are_known(node: Node) -> Objection | None:
@@ -77,21 +81,49 @@ def _sizes_are_known(node: Node) -> Objection | None:
 _SIZED = (p.Reshape, p.BroadcastTo, p.Tile, p.StridedSlice, p.PadAkg, p.UnPadAkg, p.Iota, p.OneHot)
 
 
-class Target(Legality):
-    """`primitives` names built-in primitives, users' own, and the fused ops that are to stay whole."""
+class Target:
+    """`primitives` names built-in primitives, users' own, and the fused ops that are to stay whole.
+
+    With an `opset` the back end reads ONNX, and the names are ONNX's. `membership` stands in for the test
+    of whether a node's name is listed. `limits` hold for every node, and `entries` adds to them by name.
+    """
 
     # The ops that `vet` is asked about.
     vetted: frozenset[str] = frozenset()
 
-    def __init__(self, name: str, primitives: Iterable[str]) -> None:
-        super().__init__(name, frozenset(primitives) - {p.Fill.name})
+    def __init__(
+        self,
+        name: str,
+        primitives: Iterable[str],
+        *,
+        opset: int | None = None,
+        membership: Membership | None = None,
+        limits: Limits = NO_LIMITS,
+        entries: Mapping[str, Limits] | None = None,
+    ) -> None:
+        self.name, self.opset, self.membership = name, opset, membership
+        self.primitives = frozenset(primitives) - {p.Fill.name}
+        self.limits = limits
+        self.entries = {key: each for key, each in (entries or {}).items() if key in self.primitives}
+        self._joint_limits = {key: each.within(limits) for key, each in self.entries.items()}
+        # The precision that is forced on every op, where the target has no float32 to compute in.
+        floats = dtypes.FLOATS & (limits.dtypes or dtypes.ALL)
+        self.float_dtype = "float16" if "float32" not in floats and "float16" in floats else None
         self._constraints: dict[Primitive, list[Constraint]] = {}
-        self.unconditional = frozenset(each for name, each in BUILT_IN.items() if name in self.primitives)  # type: ignore[misc]
-        self.constrain(_operands_are_spread, p.Select, p.Complex)
-        self.constrain(_sizes_are_known, *_SIZED, p.StandardNormal)
+        # Primitives whose every node is taken. Stating them only saves asking.
+        self._unconditional: frozenset[Any] = frozenset()
+        if opset is None:
+            if membership is None and limits == NO_LIMITS:
+                plain = self.primitives.difference(self.entries)
+                self._unconditional = frozenset(each for key, each in BUILT_IN.items() if key in plain)
+            self.constrain(_operands_are_spread, p.Select, p.Complex)
+            self.constrain(_sizes_are_known, *_SIZED, p.StandardNormal)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.name, self.primitives)
+        return partial(type(self), **self._settings()), (self.name, self.primitives)
+
+    def _settings(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("opset", "membership", "limits", "entries")}
 
     def __repr__(self) -> str:
         return f"<Target {self.name}>"
@@ -99,11 +131,40 @@ class Target(Legality):
     def constrain(self, constraint: Constraint, *primitives: Primitive) -> None:
         for primitive in primitives:
             self._constraints.setdefault(primitive, []).append(constraint)
-        self.unconditional = self.unconditional.difference(primitives)
+        self._unconditional = self._unconditional.difference(primitives)
+
+    def has(self, primitive: Primitive) -> bool:
+        return primitive.name in self.primitives
+
+    def limits_of(self, name: str) -> Limits:
+        """All the limits that hold for the nodes of one primitive or op."""
+        return self._joint_limits.get(name, self.limits)
+
+    def takes(self, graph: Graph) -> bool:
+        taken = self._unconditional
+        for node in graph.nodes:  # noqa: SIM110
+            if node.primitive not in taken and self.objection(node):
+                return False
+        return True
 
     def objection(self, node: Node) -> Objection | None:
-        if not self.has(node.primitive):
-            return super().objection(node)
+        """None if the node may stay as it is."""
+        if self.membership:
+            if objection := self.membership(self, node):
+                return objection
+        elif not self.has(node.primitive):
+            return Objection(node.primitive.lowerings, is_missing=True)
+        return self._past_limits(node) or (self._against_format(node) if self.opset is None else None)
+
+    def _past_limits(self, node: Node) -> Objection | None:
+        limits = self.limits_of(node.op)
+        if limits is NO_LIMITS or not (broken := limits.broken_by(node)):
+            return None
+        return Objection(
+            node.primitive.lowerings, Declined(f"target {self.name} takes {node.op} {broken[1]}")
+        )
+
+    def _against_format(self, node: Node) -> Objection | None:
         for constraint in self._constraints.get(node.primitive, ()):
             if objection := constraint(node):
                 return objection
@@ -116,7 +177,7 @@ class Target(Legality):
         return None
 
     def without(self, names: Iterable[str]) -> Target:
-        return Target(self.name, self.primitives.difference(names))
+        return Target(self.name, self.primitives.difference(names), **self._settings())
 
     def on(self, process: str) -> Target:
         """The target as it is for one `process`."""

@@ -24,7 +24,7 @@ ELEMENTWISE = [each for each in BUILT_IN.values() if each.elementwise and each.l
 # ULP for a rule by itself. What is not named is exact, or rounded once.
 BOUNDS = {
     **dict.fromkeys(("Expm1", "Log1p", "Erf", "Sqrt", "Rsqrt"), 1.7),
-    **dict.fromkeys(("Exp", "Log", "Erfc", "Atan", "RealDiv", "Reciprocal"), 2.5),
+    **dict.fromkeys(("Exp", "Log", "Exp2", "Log2", "Erfc", "Atan", "RealDiv", "Reciprocal"), 2.5),
     **dict.fromkeys(("Tanh", "Sin", "Cos"), 3.1),
     "Pow": 6,
     # Exact wherever a float holds every whole number.
@@ -45,7 +45,7 @@ def applies(rule, dtype, values):
         tensors = [
             Tensor((2,), dtype) if x is None else p.Fill(shape=(), value=x, dst_type=dtype) for x in values
         ]
-        return rule.spell(*tensors) is not None
+        return rule.apply(*tensors) is not None
 
 
 def constant_forms(primitive, dtype):
@@ -73,7 +73,7 @@ def assert_right_with_constants(primitive, function, forms, dtype, target, bound
 
 
 RULES = {
-    f"{primitive.name}-{at}-{rule.spell.__name__}": (primitive, rule)
+    f"{primitive.name}-{at}-{rule.apply.__name__}": (primitive, rule)
     for primitive in ELEMENTWISE
     for at, rule in enumerate(primitive.lowerings)
 }
@@ -85,12 +85,12 @@ def test_a_rule_by_itself(primitive, rule):
     for dtype in [each for each in DTYPES if each in operand_dtypes(primitive)]:
         if applies(rule, dtype, [None] * arity(primitive)):
             arrays = operands(dtype, arity(primitive))
-            assert_right(primitive, arrays, results(rule.spell, arrays, EVERYTHING)[0], bound)
+            assert_right(primitive, arrays, results(rule.apply, arrays, EVERYTHING)[0], bound)
             tried += 1
         if arity(primitive) == 2 and dtype in ("float32", "int32"):
             forms = [form for form in constant_forms(primitive, dtype) if applies(rule, dtype, form)]
             if forms:
-                assert_right_with_constants(primitive, rule.spell, forms, dtype, EVERYTHING, bound)
+                assert_right_with_constants(primitive, rule.apply, forms, dtype, EVERYTHING, bound)
                 tried += 1
     assert tried
 
