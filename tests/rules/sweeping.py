@@ -28,6 +28,8 @@ MPMATH = {
     **{name: getattr(mp, name.lower()) for name in ("Exp", "Log", "Expm1", "Log1p", "Sqrt", "Tanh")},
     **{name: getattr(mp, name.lower()) for name in ("Erf", "Erfc", "Sin", "Cos", "Atan")},
     "Rsqrt": lambda x: 1 / mp.sqrt(x),
+    "Exp2": lambda x: 2**x,
+    "Log2": lambda x: mp.log(x, 2),
     "Pow": mp.power,
     "FloorDiv": lambda x, y: mp.floor(x / y),
 }
