@@ -1,7 +1,6 @@
 """The `gkernel` command: parse, call the library, print."""
 
 import gc
-import os
 import sys
 
 # Python acts on a signal between its own steps, so one that comes just as a wait begins, or to another
@@ -30,16 +29,5 @@ def main() -> None:
         status = run()
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
-    leave(status)
-
-
-def leave(status: int) -> None:
-    """Skips freeing each object in turn, a twentieth of a short run, unless someone may have work left."""
-    from .sources import plugins
-
-    if plugins or "atexit" in sys.modules:
-        gc.freeze()
-        sys.exit(status)
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        stream.flush()
-    os._exit(status)
+    gc.freeze()
+    sys.exit(status)

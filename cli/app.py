@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, Optional
 
 import click
 
 import expanders
-from expanders.support import log
+from expanders.support import files, log
 from expanders.support.errors import explain, status_of
 
 from . import sources
@@ -83,11 +84,13 @@ def gkernel(plugins: tuple[str, ...]) -> None:
     sources.load_plugins([*filter(None, os.environ.get("GKERNEL_PLUGINS", "").split(os.pathsep)), *plugins])
 
 
-def run() -> int:
+def run(arguments: Optional[Sequence[str]] = None) -> int:
     # Click would print to standard output what was meant for a standard error that is closed.
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    log.plain_on_terminal = True
     try:
-        status = gkernel.main(prog_name="gkernel", standalone_mode=False)
+        with files.guarding():
+            status = gkernel.main(arguments, prog_name="gkernel", standalone_mode=False)
     except click.ClickException as error:
         # The one that shows itself in its own way is the help page, for no arguments at all.
         if isinstance(error, click.UsageError) and type(error).show is click.UsageError.show:

@@ -3,7 +3,7 @@
 import codecs
 import os
 from collections.abc import Iterator
-from io import BufferedIOBase, BytesIO
+from io import BufferedIOBase
 from select import select
 from typing import BinaryIO, cast
 
@@ -14,7 +14,6 @@ from expanders.support.errors import InvalidDocument, status_of
 from expanders.wire.document import MAX_GRAPH_BYTES, WRONG_ENCODING, parse_request_or_graph
 
 from . import WAKE_SECONDS, streams
-from .background import writing_to
 from .loading import about
 
 _CHUNK_BYTES = 2**18
@@ -22,12 +21,13 @@ _CHUNK_BYTES = 2**18
 
 def expand_lines(path: str, file: BinaryIO, how: Options, statuses: "set[int]") -> None:
     """Each failure adds its exit status to `statuses`, which holds even if the reader goes away."""
-    name, number, replies = streams.source_name(path), 0, BytesIO()
-    with about(path), writing_to(file.fileno()) as send:
+    name, number = streams.source_name(path), 0
+    with about(path):
         for lines in _lines_as_they_come(path):
             if number == 0 and lines[0].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 # Said once, not for every line.
                 raise InvalidDocument(WRONG_ENCODING)
+            replies = []
             for line in lines:
                 number += 1
                 document = None
@@ -44,9 +44,9 @@ def expand_lines(path: str, file: BinaryIO, how: Options, statuses: "set[int]") 
                     report(error, document, f"{name}:{number}", batch=True)
                     statuses.add(status_of(error))
                     reply = b"null"
-                replies.write(reply)
-                replies.write(b"\n")
-            replies = send(replies)
+                replies.append(reply)
+            file.write(b"\n".join([*replies, b""]))
+            file.flush()
 
 
 def _lines_as_they_come(path: str) -> Iterator["list[bytes]"]:

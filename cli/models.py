@@ -1,6 +1,5 @@
 """`expand` and `verify` of an ONNX model."""
 
-import os
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -10,7 +9,7 @@ import click
 
 from expanders.onnx import MissingExtra, storage
 from expanders.onnx.expansion import ModelExpansion
-from expanders.support import log
+from expanders.support import files, log
 from expanders.verify.verdicts import Verdict
 
 from . import depfile as depfiles
@@ -30,14 +29,10 @@ def expand_model_file(
     streams.refuse_overwriting(output, path, depfile=depfile)
     with about(path):
         file = storage.ModelFile(path)
-        if file.data_paths:
-            if output == streams.STDIO or (os.path.exists(output) and not os.path.isfile(output)):
-                raise click.UsageError(
-                    "The model has external data, so -o must name a file to put it beside."
-                )
-            streams.refuse_overwriting_any(
-                [output, storage.data_path(output)], [path, *file.data_paths], depfile
-            )
+        if file.data_paths and (output == streams.STDIO or files.is_stream(output)):
+            raise click.UsageError("The model has external data, so -o must name a file to put it beside.")
+        # Now the data files are known.
+        streams.refuse_overwriting(output, depfile=depfile)
         expansion = ModelExpansion(file.model, target or "onnx", without, file.loaded)
         _run(expansion)
     for (op, reason), count in expansion.left.items():
@@ -47,12 +42,14 @@ def expand_model_file(
             log.ERROR, f"{path}: nothing was written; --partial writes the model with those nodes left in"
         )
         return 3
-    note_dependencies(depfile, output, [path, *file.data_paths])
+    inputs = [path, *file.data_paths]
     with about(path):
         if file.data_paths:
-            file.save(output)
+            file.save(output, lambda data_path: note_dependencies(depfile, output, inputs, data_path))
         else:
-            streams.write(output, storage.serialized(file.model))
+            data = storage.serialized(file.model)
+            note_dependencies(depfile, output, inputs)
+            streams.write(output, data)
     click.echo("\n".join(map(log.printable, _table(expansion))), err=True)
     return 0
 
@@ -91,6 +88,6 @@ def check_output(output: str) -> None:
         raise click.UsageError("A model is not text; name a file for it with -o.")
 
 
-def note_dependencies(depfile: Optional[str], output: str, inputs: Sequence[str]) -> None:
+def note_dependencies(depfile: Optional[str], output: str, inputs: Sequence[str], *side_files: str) -> None:
     if depfile is not None:
-        depfiles.write(depfile, {output: inputs})
+        depfiles.write(depfile, {output: inputs}, side_files)

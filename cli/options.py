@@ -39,7 +39,14 @@ def _names(context: click.Context, parameter: click.Parameter, lists: tuple[str,
 
 def _note_target_file(context: click.Context, parameter: click.Parameter, name: Optional[str]) -> Any:
     if name is not None and os.path.isfile(name):
-        sources.target_files.append(name)
+        sources.note_target_file(name)
+    return name
+
+
+def _report_file(context: click.Context, parameter: click.Parameter, name: Optional[str]) -> Optional[str]:
+    # In `--junit fixtures/*.json`, the option takes a file that was meant as an input.
+    if name is not None and name.lower().endswith((".json", ".onnx")) and os.path.isfile(name):
+        raise click.BadParameter(f"the XML report would overwrite {name}.")
     return name
 
 
@@ -88,6 +95,7 @@ depfile = click.option(
     type=click.Path(dir_okay=False, readable=False),
     help="Also write a rule for Make or Ninja, which names every file that the output depends on.",
 )
+junit = click.option("--junit", type=NEW_FILE, callback=_report_file, help="Also write a JUnit XML report.")
 tracked = click.option(
     "--tracked", is_flag=True, help="Also take every fixture that git tracks in a folder named fixtures."
 )

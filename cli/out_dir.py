@@ -96,5 +96,5 @@ def _is_within(path: str, folder: str) -> bool:
 
 def _holds_graph(path: str) -> bool:
     with suppress(ExpanderError):
-        return b'"op_desc"' in files.read(path, MAX_GRAPH_BYTES)
+        return b'"op_desc"' in files.peek(path, MAX_GRAPH_BYTES)
     return False

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 import expanders
+from expanders.support import files
 
 # As the user named them.
 plugins: "list[str]" = []
@@ -17,6 +18,13 @@ def load_plugins(names: Sequence[str]) -> None:
 
         load(names)
         plugins.extend(names)
+        for path in user_files():
+            files.protect(path)
+
+
+def note_target_file(path: str) -> None:
+    target_files.append(path)
+    files.protect(path)
 
 
 def user_files() -> "list[str]":

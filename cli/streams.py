@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import BinaryIO, Optional
+from typing import BinaryIO, Optional, cast
 
 import click
 import orjson
@@ -14,8 +15,6 @@ import orjson
 from expanders.support import files
 from expanders.support.log import printable
 from expanders.wire.graph import CompositeGraph
-
-from . import sources
 
 STDIO = "-"
 
@@ -34,13 +33,14 @@ def path_or_stdin(path: Optional[str]) -> str:
 @contextmanager
 def reading(path: str) -> Iterator[BinaryIO]:
     try:
+        _protect(path)
         if path != STDIO:
             with open(path, "rb") as file:
                 yield file
         elif sys.stdin is None:
             raise OSError("it is closed")
         else:
-            yield sys.stdin.buffer
+            yield io.BufferedReader(files.Blocking(sys.stdin.fileno()))
     except OSError as error:
         raise files.FileError("standard input" if path == STDIO else path, "read", error) from None
 
@@ -58,13 +58,13 @@ def writing_stdout() -> Iterator[BinaryIO]:
     if sys.stdout is None:
         raise files.FileError("standard output", "write", OSError("it is closed"))
     try:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        # A plugin may have printed something.
+        sys.stdout.flush()
+        yield cast(BinaryIO, files.Blocking(sys.stdout.fileno()))
+    except BrokenPipeError:
+        pass
     except OSError as error:
-        # Python flushes again at exit, and would complain of what is left in the buffer.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):
-            raise files.FileError("standard output", "write", error) from None
+        raise files.FileError("standard output", "write", error) from None
 
 
 def writing(path: str) -> AbstractContextManager[BinaryIO]:
@@ -101,17 +101,24 @@ def refuse_overwriting(output: str, *inputs: Optional[str], depfile: Optional[st
 def refuse_overwriting_any(
     outputs: Iterable[str], inputs: Iterable[Optional[str]], depfile: Optional[str] = None
 ) -> None:
-    """Plugins and the target file are inputs too, and so is a file that the shell has opened for "-"."""
+    """Writing refuses the same, but only once the work is done, and perhaps after another output."""
     if depfile is not None:
         outputs = list(outputs)
         if os.path.realpath(depfile) in map(os.path.realpath, outputs):
             raise click.UsageError(f"--depfile {depfile} would overwrite the output.")
         outputs.append(depfile)
-    existing = {found: path for path in outputs if (found := files.identity(1 if path == STDIO else path))}
-    if not existing:
-        return
-    for path in filter(None, [*inputs, *sources.user_files()]):
-        found = files.identity(0 if path == STDIO else path)
-        if found is not None and found in existing:
-            output = "<stdout>" if existing[found] == STDIO else existing[found]
-            raise click.UsageError(f"The output {output} would overwrite the input {source_name(path)}.")
+    for path in filter(None, inputs):
+        _protect(path)
+    for path in outputs:
+        if path != STDIO:
+            files.check_output(path)
+        elif sys.stdout is not None:
+            files.check_output(sys.stdout.fileno(), "<stdout>")
+
+
+def _protect(path: str) -> None:
+    """For "-", the shell may have opened a file."""
+    if path != STDIO:
+        files.protect(path)
+    elif sys.stdin is not None:
+        files.protect(sys.stdin.fileno(), source_name(path))

@@ -24,6 +24,6 @@ def fixture_files() -> "list[str]":
 def _is_ours(path: str) -> bool:
     """Other tools keep JSON in folders of that name too."""
     with suppress(ExpanderError):
-        data = files.read(path, MAX_GRAPH_BYTES)
+        data = files.peek(path, MAX_GRAPH_BYTES)
         return b'"input_desc"' in data or (files.is_expected(path) and data.strip() == b"null")
     return False

@@ -10,6 +10,7 @@ from contextlib import closing
 from typing import Callable, TypeVar
 
 from expanders.expansion import plugins
+from expanders.support import files
 from expanders.support.log import one_line
 from expanders.verify.verdicts import Verdict
 
@@ -48,7 +49,9 @@ def _verdicts(
         for chunk in chunks:
             while not wait([chunk], WAKE_SECONDS).done:
                 pass
-            yield from chunk.result()
+            verdicts, uses = chunk.result()
+            files.protect_all(uses)
+            yield from verdicts
     except BaseException:
         for worker in multiprocessing.active_children():
             worker.terminate()
@@ -74,12 +77,13 @@ def _end_with_parent() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _in_worker(check: Callable[[Item], Verdict], items: Sequence[Item]) -> "list[Verdict]":
+def _in_worker(check: Callable[[Item], Verdict], items: Sequence[Item]) -> "tuple[list[Verdict], files.Uses]":
     """Only a check may unwind. The pool's own code would catch the exit and go on, perhaps holding a lock."""
     try:
         try:
             signal.signal(signal.SIGTERM, unwind)
-            return [check(item) for item in items]
+            with files.guarding() as uses:
+                return [check(item) for item in items], uses
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
     except SystemExit:

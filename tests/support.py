@@ -1,10 +1,7 @@
-"""What the tests share: requests in shorthand, the real command, and the conformance cases."""
+"""What the tests share: requests in shorthand, the command, and the conformance cases."""
 
 import json
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import ml_dtypes
@@ -18,11 +15,11 @@ from expanders.ops import AnyTensor
 from expanders.verify.expansions import verify
 from expanders.wire import shorthand
 
+from .commands import BIN, GKERNEL, gkernel  # noqa: F401
+
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 DATA = ROOT / "tests" / "data"
-BIN = Path(sys.executable).parent
-GKERNEL = str(BIN / "gkernel")
 PLUGIN = str(ROOT / "examples" / "plugin.py")
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is not beside this checkout")
@@ -72,19 +69,6 @@ def save(path, document):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(document))
     return path
-
-
-def gkernel(*arguments, stdin=b"", env=None, command=GKERNEL):
-    """The installed command's result, its streams as text."""
-    stdin = json.dumps(stdin) if isinstance(stdin, dict) else stdin
-    done = subprocess.run(
-        [command, *map(str, arguments)],
-        input=stdin.encode() if isinstance(stdin, str) else stdin,
-        capture_output=True,
-        env={**os.environ, **(env or {})},
-    )
-    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
-    return done
 
 
 def messages(log, level="ERROR"):

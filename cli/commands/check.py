@@ -24,7 +24,7 @@ from ..verdicts import run_checks
     "--refresh", is_flag=True, help="Rewrite the expected graphs that are equivalent, and no others."
 )
 @options.tracked
-@click.option("--junit", type=options.NEW_FILE, help="Also write a JUnit XML report.")
+@options.junit
 @options.target
 @options.jobs
 @options.max_memory

@@ -29,7 +29,7 @@ from ..verdicts import run_checks
 @options.precision
 @options.seed
 @options.tracked
-@click.option("--junit", type=options.NEW_FILE, help="Also write a JUnit XML report.")
+@options.junit
 @options.jobs
 @options.max_memory
 def verify(

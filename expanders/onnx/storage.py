@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from math import prod
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, Callable, NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError, EncodeError
@@ -15,6 +15,7 @@ from onnx import ModelProto, TensorProto
 from expanders.onnx import protos
 from expanders.support import files
 from expanders.support.errors import ExpanderError, InvalidDocument, LimitExceeded, brief
+from expanders.support.side_files import SideFile, write_with_side_file
 
 # Protobuf holds no more in one message.
 MAX_MODEL_BYTES = 2**31
@@ -48,9 +49,12 @@ class ModelFile:
     """A model without its external data, every extent of which is known to be there."""
 
     def __init__(self, path: str) -> None:
-        self.folder = os.path.realpath(os.path.dirname(path))
+        # In Hugging Face's cache, the model and its data are both links into one other folder.
+        self.folders = os.path.realpath(os.path.dirname(path)), os.path.dirname(os.path.realpath(path))
         self.model = _parse(files.read(path, MAX_MODEL_BYTES))
         self.data_paths = sorted({self.extent(tensor).path for tensor in _external(self.model)})
+        for data_path in self.data_paths:
+            files.protect(data_path)
 
     def extent(self, tensor: TensorProto) -> Extent:
         fields = {entry.key: entry.value for entry in tensor.external_data}
@@ -58,8 +62,11 @@ class ModelFile:
         subject = f"the data of {brief(tensor.name)}, in {brief(location)},"
         if not isinstance(location, str) or "\0" in location:
             raise InvalidDocument(f"{subject} has no valid file name")
-        path = os.path.realpath(os.path.join(self.folder, location))
-        if os.path.isabs(location) or os.path.commonpath([path, self.folder]) != self.folder:
+        named, real = (os.path.join(folder, location) for folder in self.folders)
+        path = os.path.realpath(named if os.path.lexists(named) else real)
+        if os.path.isabs(location) or not any(
+            path.startswith(os.path.join(each, "")) for each in self.folders
+        ):
             raise InvalidDocument(f"{subject} lies outside the model's folder; copy it there")
         if not os.path.isfile(path):
             raise InvalidDocument(f"{subject} is missing: there is no such file beside the model")
@@ -85,33 +92,33 @@ class ModelFile:
         data = b"".join(extent.pieces())
         return TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims, raw_data=data)
 
-    def save(self, path: str) -> None:
-        """Writes the model, and its external data to `data_path(path)`. Both are written, or neither."""
-        with files.replacing(path) as model_file, files.replacing(data_path(path)) as data_file:
-            self._copy_data(data_file, os.path.basename(data_path(path)))
-            model_file.write(serialized(self.model))
-            # A full disk must show before the data takes its place.
-            model_file.flush()
-
-    def _copy_data(self, file: BinaryIO, location: str) -> None:
+    def save(self, path: str, on_data_path: Callable[[str], None] = lambda path: None) -> None:
+        """Writes the model and its external data, both or neither. `on_data_path` is called before either."""
+        tensors = [(tensor, self.extent(tensor)) for tensor in _external(self.model)]
         offsets: dict[Extent, int] = {}
-        for tensor in _external(self.model):
-            extent = self.extent(tensor)
-            if extent not in offsets:
+
+        def copy_data(file: BinaryIO) -> None:
+            for extent in dict.fromkeys(extent for _, extent in tensors):
                 file.write(bytes(-file.tell() % (_PAGE_BYTES if extent.length >= _PAGE_BYTES else 64)))
                 offsets[extent] = file.tell()
                 file.writelines(extent.pieces())
-            del tensor.external_data[:]
-            for key, value in (
-                ("location", location),
-                ("offset", offsets[extent]),
-                ("length", extent.length),
-            ):
-                tensor.external_data.add(key=key, value=str(value))
+
+        def model_bytes(data_path: str) -> bytes:
+            location = os.path.basename(data_path)
+            for tensor, extent in tensors:
+                del tensor.external_data[:]
+                fields = {"location": location, "offset": offsets[extent], "length": extent.length}
+                for key, value in fields.items():
+                    tensor.external_data.add(key=key, value=str(value))
+            data = serialized(self.model)
+            on_data_path(data_path)
+            return data
+
+        write_with_side_file(path, SideFile("{}.data".format, _location_entry, copy_data), model_bytes)
 
 
-def data_path(model_path: str) -> str:
-    return f"{model_path}.data"
+def _location_entry(name: str) -> bytes:
+    return bytes(onnx.StringStringEntryProto(key="location", value=name).SerializeToString())
 
 
 def serialized(model: ModelProto) -> bytes:

@@ -10,6 +10,9 @@ DEBUG, INFO, WARNING, ERROR = 10, 20, 30, 40
 
 _LONGEST_LINE = 1600
 
+# The command sets this. A program that uses the library gets MindSpore's format even on a terminal.
+plain_on_terminal = False
+
 
 class Settings(NamedTuple):
     level: int = WARNING
@@ -77,4 +80,4 @@ def write(level: int, *lines: str) -> None:
 def _emit(wanted: Settings, level: int, place: str, message: str) -> None:
     from expanders.support.log_output import logger_for
 
-    logger_for(*wanted).log(level, "%s", message, extra={"place": place})
+    logger_for(*wanted).log(level, "%s", message, extra={"place": place, "plain": plain_on_terminal})

@@ -22,7 +22,11 @@ class _StderrHandler(logging.Handler):
     """Writes to whatever `sys.stderr` is at the time, which a host program may replace."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        _to_stderr(self.format(record))
+        if getattr(record, "plain", False) and sys.stderr.isatty():
+            # Only a traceback has several lines, and its last is the cause.
+            _to_stderr(f"{record.levelname.lower()}: " + record.getMessage().rpartition("\n")[2])
+        else:
+            _to_stderr(self.format(record))
 
 
 class _FileHandler(RotatingFileHandler):

@@ -2,16 +2,18 @@
 
 import json
 import os
-import pty
 import signal
-import subprocess
+import time
+from functools import partial
 from pathlib import Path
+from select import select
 
 import pytest
 
 import expanders
 
-from ..support import GKERNEL, gkernel, messages, request, save
+from ..commands import on_terminal, started
+from ..support import gkernel, messages, request, save
 
 GOOD, OTHER = request("Square f32[2]"), request("GeLU f32[3]", flat=True)
 DECLINED, INVALID = request("Zzz"), request("GeLU i32[2]")
@@ -48,10 +50,7 @@ def test_lines_that_span_reads_and_one_past_the_limit():
 
 
 def talking(*arguments):
-    pipe = subprocess.PIPE
-    return subprocess.Popen(
-        [GKERNEL, "expand", "--lines", *arguments], stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
-    )
+    return started("expand", "--lines", *arguments)
 
 
 def test_a_build_can_talk_to_one_process():
@@ -65,7 +64,9 @@ def test_a_build_can_talk_to_one_process():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_no_half_written_file(number):
+def test_a_signal_leaves_no_half_written_file(number, request):
+    # As in a script's background job.
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)))
     Path("out.jsonl").write_text("old")
     with talking("-o", "out.jsonl") as process:
         process.stdin.write(json.dumps(GOOD).encode() + b"\n{}\n")
@@ -90,6 +91,34 @@ def test_a_signal_that_does_not_interrupt_the_wait_for_a_line_still_ends_it():
         assert process.stdout.readline().decode() == reply(GOOD) + "\n"
         Path("cue").write_text("")
         assert process.wait(60) == 128 + signal.SIGTERM
+
+
+@pytest.mark.parametrize("flags", [["--lines"], ["--lines", "-o", "/dev/stdout"], []])
+def test_pipes_that_the_parent_left_non_blocking_lose_nothing(flags):
+    wide = request("AddN" + " f32[2]" * 1500)
+    (requests, to_child), (from_child, replies) = os.pipe(), os.pipe()
+    os.set_blocking(requests, False), os.set_blocking(replies, False)
+    with started("expand", *flags, stdin=requests, stdout=replies) as process:
+        os.close(requests)
+        with open(to_child, "wb", buffering=0) as stream:
+            # In small pieces, so that the child finds its input empty.
+            for piece in json.dumps(wide).encode().split(b" "):
+                stream.write(piece)
+        # Nothing is read until the child has found its output full.
+        while process.poll() is None and select([], [replies], [], 0)[1]:
+            time.sleep(0.01)
+        os.close(replies)
+        with open(from_child) as stream:
+            assert stream.read() == reply(wide) + "\n"
+    assert process.returncode == 0
+
+
+def test_a_signal_ends_the_command_while_nobody_reads_its_output():
+    Path("many.jsonl").write_text(f"{json.dumps(OTHER)}\n" * 2000)
+    with talking("many.jsonl") as process:
+        process.stdout.read(1)
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 128 + signal.SIGINT
 
 
 @pytest.mark.parametrize("text", [json.dumps([GOOD, GOOD]), f"{json.dumps(GOOD)}\n{json.dumps(GOOD)}\n"])
@@ -193,9 +222,7 @@ def test_grad_takes_lines_and_directories():
 
 def test_a_terminal_gets_a_progress_bar():
     save("in/a.json", GOOD), save("in/b.json", GOOD)
-    screen, terminal = pty.openpty()
-    subprocess.run([GKERNEL, "expand", "in", "--out-dir", "out"], stderr=terminal, check=True)
-    assert b"Expanding" in os.read(screen, 4096)
+    assert "Expanding" in on_terminal("expand", "in", "--out-dir", "out")
 
 
 def test_indented_json_given_as_lines_is_told_what_to_do():

@@ -49,7 +49,7 @@ class Project:
         )
 
     def _run(self, *command):
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=240)
         assert done.returncode == 0, done.stdout + done.stderr
 
     def _times(self):
@@ -122,7 +122,7 @@ def test_awkward_names_are_quoted(tool):
     def rebuilds():
         before = os.stat("g.json").st_mtime_ns
         wait_for_the_file_clock()
-        subprocess.run([tool], check=True, capture_output=True)
+        subprocess.run([tool], check=True, capture_output=True, timeout=60)
         return os.stat("g.json").st_mtime_ns != before
 
     # Ninja runs every command that it has no record of.
@@ -132,6 +132,18 @@ def test_awkward_names_are_quoted(tool):
         os.utime(path, (later, later))
         assert rebuilds()
         os.utime(path, (1, 1))
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
+@pytest.mark.parametrize("name", ["a[1].json", "a?.json", "a*.json"])
+def test_make_takes_no_name_for_a_pattern(name):
+    source, similar = save(name, request("Square f32[2]")), save("a1.json", {})
+    gkernel("expand", source, "-o", "g%.json", "--depfile", "g.d")
+    Path("Makefile").write_text("g\\%.json:\n\t@touch $@\n-include g.d\n")
+    later = os.stat("g%.json").st_mtime + 100
+    for changed, is_stale in ((similar, False), (source, True)):
+        os.utime(changed, (later, later))
+        assert subprocess.run(["make", "-q", "g%.json"], timeout=60).returncode == is_stale
 
 
 def rules(path):

@@ -10,6 +10,7 @@ import pytest
 
 import expanders
 
+from ..commands import on_terminal
 from ..support import GKERNEL, RECORD, ROOT, gkernel, messages, request, save
 
 SOFTMAX = request("Softmax f16[8,128]")
@@ -92,7 +93,7 @@ def test_a_closed_pipe_ends_quietly(arguments):
     reader, writer = os.pipe()
     os.close(reader)
     done = subprocess.run(
-        [GKERNEL, *arguments, save("r.json", SOFTMAX)], stdout=writer, stderr=subprocess.PIPE
+        [GKERNEL, *arguments, save("r.json", SOFTMAX)], stdout=writer, stderr=subprocess.PIPE, timeout=60
     )
     assert (done.returncode, done.stderr) == (0, b"")
 
@@ -111,6 +112,19 @@ def test_a_cause_names_the_file_and_a_line_break_stays_text():
     assert [RECORD.fullmatch(line)[2] for line in forged.splitlines()] == [
         "Generator do not support op: x\\n[error] %s \\x1b[31m"
     ]
+
+
+def test_on_a_terminal_the_command_prints_only_the_level_and_the_sentence():
+    assert on_terminal("expand", save("r.json", {})) == "error: expand info have no op name\n"
+    save("r.json", {}).write_text("{")
+    assert re.fullmatch(r"error: Failed .*\nerror: .*r\.json: .*line 1.*\n", on_terminal("expand", "r.json"))
+    save("in/a.json", SOFTMAX), os.symlink(".", "in/link")
+    assert on_terminal("expand", "in", "--out-dir", "out").startswith("warning: in/link is skipped: ")
+
+
+def test_on_a_terminal_the_library_keeps_mindspores_format():
+    shown = on_terminal("-c", "import expanders; expanders.get_op_expander('{}')", command=sys.executable)
+    assert messages(shown) == ["expand info have no op name"]
 
 
 def test_the_level_hides_warnings():

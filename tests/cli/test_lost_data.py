@@ -1,12 +1,17 @@
 """No command costs its user a file."""
 
+import itertools
 import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from ..support import GKERNEL, PLUGIN, gkernel, request, save
+from expanders.support import files
+from expanders.support.side_files import SideFile, write_with_side_file
+
+from ..support import GKERNEL, PLUGIN, ROOT, gkernel, request, save
 
 pytestmark = pytest.mark.usefixtures("workdir")
 SQUARE = request("Square f32[2]")
@@ -77,3 +82,80 @@ def test_an_output_that_is_not_to_be_written(output, words):
     done = gkernel("expand", "-o", output, stdin=SQUARE)
     assert (done.returncode, words in done.stderr) == (1, True)
     assert (os.listdir(), Path("locked.json").read_text()) == (["locked.json"], '"precious"')
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "verify f --junit f/a.expected.json",
+        "verify f/a.json --junit expected.xml",
+        "verify f --junit expected.xml -j 2",
+        "check f/a.json --junit f/b.json",
+        "check f --junit expected.xml",
+        "check f --target chip --junit chip",
+        "check f/c.json --update --junit f/c.expected.json",
+        "run f/a.json --inputs in.npz -o in.npz",
+        "grad f/a.json --target chip -o g.json --depfile chip",
+    ],
+)
+def test_no_file_that_a_command_reads_is_replaced(line):
+    for name in "abc":
+        save(f"f/{name}.json", SQUARE)
+    assert gkernel("check", "f/a.json", "f/b.json", "--update").returncode == 0
+    os.symlink("f/a.expected.json", "expected.xml")
+    shutil.copy(ROOT / "examples" / "my-chip.json", "chip")
+    np.savez("in.npz", np.ones(2, np.float32))
+    before = contents() | {Path("chip"): Path("chip").read_bytes()}
+    done = gkernel(*line.split())
+    assert (done.returncode, "would overwrite" in done.stderr) == (2, True)
+    assert {path: path.read_bytes() for path in before} == before
+    assert not any(b"<?xml" in data for data in contents().values())
+
+
+def test_the_guard_needs_no_call_from_a_command():
+    save("a.json", SQUARE), os.link("a.json", "b.json")
+    with files.guarding():
+        files.read("a.json", 10_000)
+        for name in ("a.json", "b.json"):
+            with pytest.raises(files.WouldOverwrite, match=f"{name} would overwrite the input a.json"):
+                files.write(name, b"lost")
+    files.write("a.json", b"the library may save over what it has loaded")
+    assert Path("a.json").read_text().startswith("the library")
+
+
+def write_pair(path, data, content=None):
+    side = SideFile("{}.data".format, lambda name: f"<{name}>".encode(), lambda file: file.write(data))
+    return write_with_side_file(path, side, content or (lambda found: side.mention(os.path.basename(found))))
+
+
+@pytest.mark.parametrize("earlier", [False, True])
+@pytest.mark.parametrize("step", range(4))
+def test_a_file_and_its_side_file_are_written_both_or_neither(earlier, step, monkeypatch):
+    if earlier:
+        write_pair("p.bin", b"old")
+    before, steps = contents(), itertools.count()
+
+    def interrupted(function):
+        def call(*arguments):
+            if next(steps) == step % (4 if earlier else 3):
+                raise KeyboardInterrupt
+            return function(*arguments)
+
+        return call
+
+    monkeypatch.setattr(os, "replace", interrupted(os.replace))
+    with pytest.raises(KeyboardInterrupt):
+        write_pair("p.bin", b"new", interrupted(lambda found: b"new"))
+    assert contents() == before
+
+
+def test_a_side_file_that_is_somebody_elses_stays():
+    Path("p.bin.data").write_text("precious")
+    assert [write_pair("p.bin", data) for data in (b"one", b"two")] == ["p.bin.1.data"] * 2
+    os.remove("p.bin")
+    assert write_pair("p.bin", b"two") == "p.bin.1.data"
+    assert {str(path): data for path, data in contents().items()} == {
+        "p.bin": b"<p.bin.1.data>",
+        "p.bin.data": b"precious",
+        "p.bin.1.data": b"two",
+    }

@@ -1,12 +1,12 @@
 """The workers of `-j` end with the command, quietly, whatever they were doing."""
 
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from ..support import GKERNEL, request, save
+from ..commands import started
+from ..support import request, save
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -54,8 +54,7 @@ def test_workers_end_with_the_command(plugin, op, number):
     Path("slow.py").write_text(plugin)
     for index in range(12):
         save(f"f/{index}.json", request(f"{op} f32[2]"))
-    command = [GKERNEL, "check", "f", "--plugin", "slow.py", "-j", "2"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0) as process:
+    with started("check", "f", "--plugin", "slow.py", "-j", 2, stdin=None) as process:
         assert [process.stdout.readline() for _ in range(2)] == [b"started\n"] * 2
         process.send_signal(number)
         # The pipes close only once the workers have gone too.
