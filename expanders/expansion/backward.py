@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from expanders.expansion.call import Call
+from expanders.expansion.listed import traced
 from expanders.expansion.names import input_names, output_names
 from expanders.expansion.op import Op, formula_of
 from expanders.expansion.pipeline import as_results, expand_call
@@ -25,7 +26,7 @@ class _Backward(Op):
     def construct(self, *tensors: Tensor, **attrs: Any) -> list[Tensor]:
         cell, count = self.forward.cell, len(self.forward.inputs)
         inputs, seeds = tensors[:count], tensors[count:]
-        results = as_results(cell, formula_of(cell)(*inputs, **attrs))
+        results = as_results(cell, traced(cell.signature, formula_of(cell), inputs, attrs))
         return backpropagate([results[at] for at in self.of], seeds, [inputs[at].source for at in self.wrt])
 
 

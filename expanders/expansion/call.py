@@ -24,9 +24,11 @@ class Call(NamedTuple):
     process: str = ""
     # The constant inputs that were attrs. A reply lists them after the others, unused.
     attr_inputs: Sequence[TensorType] = ()
+    # The names that the target lists. An op among them that this one uses stays whole.
+    listed: frozenset[str] = frozenset()
 
 
-def bind(cell: Op, request: Request, precision: str | None) -> Call:
+def bind(cell: Op, request: Request, precision: str | None, listed: frozenset[str] = frozenset()) -> Call:
     signature = cell.signature
     attr_inputs: Sequence[TensorType] = ()
     if request.constants:
@@ -34,7 +36,7 @@ def bind(cell: Op, request: Request, precision: str | None) -> Call:
         attr_inputs = given[len(request.inputs) :]
     signature.check_inputs(request.inputs)
     attrs, forced = signature.bind_attrs(request, cell.attrs), precision or cell.forced_dtype
-    return Call(cell, request.inputs, attrs, request.outputs, forced, request.process, attr_inputs)
+    return Call(cell, request.inputs, attrs, request.outputs, forced, request.process, attr_inputs, listed)
 
 
 def with_constants_as_attrs(signature: OpSignature, request: Request) -> Request:

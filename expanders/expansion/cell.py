@@ -8,6 +8,7 @@ from expanders.expansion import catalogue
 from expanders.expansion.dispatch import expand_with
 from expanders.expansion.nesting import call_within
 from expanders.expansion.op import Op, formula_of
+from expanders.ir.builder import current
 from expanders.ir.tensor import Tensor
 from expanders.support.errors import InvalidDefinition
 
@@ -20,6 +21,14 @@ class Cell(Op):
         if not any(isinstance(each, Tensor) for each in (*arguments, *attrs.values())):
             return expand_with(self, *arguments, **attrs)
         return call_within(self.signature, formula_of(self), arguments, attrs, self.attrs, self.forced_dtype)
+
+
+def listed(name: str) -> Any:
+    """The built-in op of this name if the target lists it, for a step to call in place of its own formula."""
+    if name not in current().listed:
+        return None
+    cell = catalogue.require(name)
+    return cell if catalogue.is_builtin(cell) else None
 
 
 def expander(

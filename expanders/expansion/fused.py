@@ -8,35 +8,26 @@ from typing import Any
 from expanders.expansion import catalogue
 from expanders.expansion.backward import differentiate
 from expanders.expansion.call import Call, with_constants_as_attrs
+from expanders.expansion.listed import WholeOp
 from expanders.expansion.op import Op
 from expanders.ir import dtypes, shapes
 from expanders.ir.builder import Builder
 from expanders.ir.graph import Graph, built
 from expanders.ir.node import Attrs, Node, TensorType
-from expanders.ir.primitive import Primitive, Undeclared, add_results
+from expanders.ir.primitive import Primitive, Undeclared
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.tensor import Tensor
 from expanders.support.errors import InvalidRequest, brief
 from expanders.wire.request import Request, trailing_constants
 
 
-class FusedOp(Primitive):
-    """A call of an op, with the graph that it expands to as its `body`."""
+class FusedOp(WholeOp):
+    """A whole op that knows its call, from which its gradient is traced."""
 
     def __init__(self, call: Call, body: Graph, name: str = "") -> None:
-        super().__init__(name or call.cell.name)
-        self.call, self.body = call, body
-        self.has_effect = bool(body.writes)
-        self.is_repeatable = not body.writes and all(node.primitive.is_repeatable for node in body.nodes)
-        types = [(each.dtype, each.format) for each in (*call.inputs, *body.output_types)]
-        self.key = f"fused {self.name} {call.attrs} {types}"
-
-    def node(self, operands: Sequence[Tensor], attrs: Attrs) -> Tensor:
-        first, *others = self.body.output_types
-        node = self.emit(tuple(operands), attrs, (first.shape, first.dtype, first.format))
-        if not node.further_results:
-            add_results(node, others)
-        return node
+        super().__init__(name or call.cell.name, body)
+        self.call = call
+        self.key += f" {call.attrs} {[(each.dtype, each.format) for each in call.inputs]}"
 
     def bprop(self, *arguments: Any) -> list[Tensor | None]:
         *operands, _, gradients = arguments

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Callable
 
 from expanders import primitives as p
+from expanders.expansion.listed import traced
 from expanders.expansion.signature import OpSignature
 from expanders.ir import dtypes
 from expanders.ir.builder import current
@@ -32,7 +33,7 @@ def call_within(
     try:
         handed = _as_they_stand(inputs, working)
         builder.float_dtype = working
-        returned = formula(*handed, **attrs)
+        returned = traced(signature, formula, handed, attrs)
     finally:
         builder.float_dtype, builder.variables = outer
     several = isinstance(returned, (tuple, list))

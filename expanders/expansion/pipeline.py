@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from expanders.expansion import catalogue
 from expanders.expansion.call import Call
 from expanders.expansion.contract import checked_formats, result_dtypes
+from expanders.expansion.listed import substituted
 from expanders.expansion.op import Op, formula_of
 from expanders.ir import shapes
 from expanders.ir.builder import Builder
-from expanders.ir.formats import DEFAULT
+from expanders.ir.formats import DEFAULT, FRACTAL_NZ
 from expanders.ir.graph import Graph, built, reachable
 from expanders.ir.node import Node
 from expanders.ir.shapes import Shape
@@ -24,7 +25,7 @@ from expanders.targets.target import Target
 
 def expand_call(call: Call) -> Graph:
     """The op's graph for any target: in the right precision and formats, its writes not yet nodes."""
-    cell, inputs, attrs, contract, forced, process, _ = call
+    cell, inputs, attrs, contract, forced, process, _, listed = call
     signature = cell.signature
     pinned = signature.output_dtypes(inputs, attrs) if signature.pins_dtypes else ()
     working = forced or precision.working_dtype([*inputs, *(contract or ())], pinned)
@@ -39,18 +40,21 @@ def expand_call(call: Call) -> Graph:
         stored.append(Tensor(shared or shapes.named(shape), dtype, format))
         has_formats = has_formats or format != DEFAULT
     logical = stored
-    builder = Builder(working, process, sees_storage=False)
+    builder = Builder(working, process, False, listed - {cell.name} if cell.name in listed else listed)
     try:
         if has_formats:
             from expanders.passes import layout
 
             logical = layout.logical_inputs(stored, inputs)
+            if any(each.format == FRACTAL_NZ for each in (*inputs, *(contract or ()))):
+                # Only primitives can be laid out in blocks.
+                builder.listed = frozenset()
         with builder:
             results = as_results(cell, formula_of(cell)(*precision.widen(logical), **attrs))
             results = list(map(precision.rounded, results, result_dtypes(call, results, pinned)))
             for target, value in builder.writes.items():
                 builder.writes[target] = precision.rounded(value, target.dtype)
-        graph = built(builder, logical, results)
+        graph = built(builder, logical, substituted(builder, results) if builder.stands_for else results)
         if builder.variables:
             graph = precision.narrowed(graph, builder, is_forced=bool(forced))
         if has_formats:

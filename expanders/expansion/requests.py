@@ -47,7 +47,7 @@ def _whole_if_listed(call: Call, graph: Graph, request: Request, target: Target)
 def graph_of_request(
     cell: Op, request: Request, precision: str | None, target: Target, build: Build
 ) -> tuple[Call, Graph]:
-    call = bind(cell, request, precision)
+    call = bind(cell, request, precision, target.primitives)
     pipeline.vet(call, target)
     try:
         return call, build(call)

@@ -26,18 +26,30 @@ class Builder:
         "derivatives",
         "float_dtype",
         "known",
+        "listed",
         "nodes",
         "process",
         "sees_storage",
+        "stands_for",
         "variables",
         "writes",
     )
 
-    def __init__(self, float_dtype: str = "float32", process: str = "", sees_storage: bool = True) -> None:
+    def __init__(
+        self,
+        float_dtype: str = "float32",
+        process: str = "",
+        sees_storage: bool = True,
+        listed: frozenset[str] = frozenset(),
+    ) -> None:
         self.float_dtype = float_dtype
         self.process = process
         # A pass works on axes as they are stored. An op means logical ones, which some formats hide.
         self.sees_storage = sees_storage
+        # The names that the target lists. An op among them stays one node.
+        self.listed = listed
+        # Such a node -> the traced results whose place it is to take.
+        self.stands_for: dict[Any, Any] = {}
         self.nodes: list[Any] = []
         self.known: dict[tuple[Any, ...], Any] = {}
         # A tensor that an op was handed -> the input that it stands for, and that its `assign` writes.

@@ -7,6 +7,7 @@ function itself does not have.
 from typing import Optional, Union
 
 from expanders import primitives as p
+from expanders.expansion.cell import listed
 from expanders.ir import dtypes
 from expanders.ir.builder import with_derivative
 from expanders.ir.tensor import Over, Tensor
@@ -40,6 +41,8 @@ def weighted(weight: Tensor, x: Tensor, summary: Optional[Tensor] = None) -> Ten
 
 def sigmoid(x: Tensor) -> Tensor:
     """1 / (1 + e^-x). Where e^-x overflows, this is still the right 0."""
+    if op := listed("Sigmoid"):
+        return op(x)
     return with_derivative(x, p.Reciprocal(1 + exp(-x)), lambda x, y, dy: dy * sigmoid_slope(x))
 
 
@@ -51,7 +54,13 @@ def sigmoid_slope(x: Tensor) -> Tensor:
 
 def softplus(x: Tensor) -> Tensor:
     """ln(1 + e^x), with no positive exponent."""
-    return with_derivative(x, maximum(x, 0) + log1p(exp(-abs(x))), lambda x, y, dy: dy * sigmoid(x))
+    if op := listed("Softplus"):
+        return op(x)
+    return with_derivative(x, maximum(x, 0) + log1p(exp(-abs(x))), lambda x, y, dy: softplus_gradient(x, dy))
+
+
+def softplus_gradient(x: Tensor, dy: Tensor) -> Tensor:
+    return op(dy, x) if (op := listed("SoftplusGrad")) else dy * sigmoid(x)
 
 
 def below_maximum(x: Tensor, axis: Over) -> Tensor:
@@ -61,6 +70,8 @@ def below_maximum(x: Tensor, axis: Over) -> Tensor:
 
 def softmax(x: Tensor, axis: Over) -> Tensor:
     """e^x / sum(e^x)."""
+    if op := listed("Softmax"):
+        return op(x, axis=axis)
     weights = exp(below_maximum(x, axis))
     return with_derivative(
         x, weights / weights.sum(axis), lambda x, y, dy: softmax_gradient(y, dy, axis), elementwise=False
@@ -68,11 +79,19 @@ def softmax(x: Tensor, axis: Over) -> Tensor:
 
 
 def softmax_gradient(y: Tensor, dy: Tensor, axis: Over) -> Tensor:
+    if op := listed("SoftmaxBackward"):
+        return op(dy, y, dim=axis)
     return y * (dy - (dy * y).sum(axis))
 
 
 def log_softmax(x: Tensor, axis: Over) -> Tensor:
     """ln softmax(x), never taking the logarithm of a probability that has underflowed."""
+    if op := listed("LogSoftmax"):
+        return op(x, axis=axis)
     shifted = below_maximum(x, axis)
     y = shifted - log(exp(shifted).sum(axis))
-    return with_derivative(x, y, lambda x, y, dy: dy - exp(y) * dy.sum(axis), elementwise=False)
+    return with_derivative(x, y, lambda x, y, dy: log_softmax_gradient(y, dy, axis), elementwise=False)
+
+
+def log_softmax_gradient(y: Tensor, dy: Tensor, axis: Over) -> Tensor:
+    return op(y, dy, axis=axis) if (op := listed("LogSoftmaxGrad")) else dy - exp(y) * dy.sum(axis)

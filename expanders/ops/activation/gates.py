@@ -8,6 +8,7 @@ import math
 from functools import reduce
 from typing import Annotated, Optional, Union
 
+from expanders.expansion.cell import listed
 from expanders.ops import Tensor, choice, erfc, exp, maximum, minimum, where, with_derivative
 from expanders.ops.stable import clamp
 
@@ -17,6 +18,7 @@ Approximation = Annotated[str, choice({"none": 0, "tanh": 1})]
 LINEAR = 2 * math.sqrt(2 / math.pi)
 CUBIC = 0.044715 * LINEAR
 FAST_GELU_SCALE = 1.702
+_SWISHES = {1: "SiLU", FAST_GELU_SCALE: "FastGeLU"}
 # The normal density at 0, and the exact GeLU's slope as 1/2 + x P(x^2), from P's highest term down.
 PEAK = 1 / math.sqrt(2 * math.pi)
 SERIES = [PEAK * (2 * n + 2) / ((2 * n + 1) * (-2) ** n * math.factorial(n)) for n in reversed(range(7))]
@@ -26,8 +28,16 @@ GELU_SATURATED, SIGMOID_SATURATED = 40, 1000
 
 def swish(x: Tensor, scale: float) -> Tensor:
     """x sigmoid(scale x)."""
+    if op := listed(_SWISHES.get(scale, "")):
+        return op(x)
     y = maximum(-SIGMOID_SATURATED, x) / (1 + exp(-scale * x))
-    return with_derivative(x, y, lambda x, y, dy: dy * swish_slope(x, scale))
+    return with_derivative(x, y, lambda x, y, dy: swish_gradient(x, dy, scale))
+
+
+def swish_gradient(x: Tensor, dy: Tensor, scale: float) -> Tensor:
+    if op := listed(_SWISHES.get(scale, "") + "Grad"):
+        return op(dy, x)
+    return dy * swish_slope(x, scale)
 
 
 def swish_slope(x: Tensor, scale: float) -> Tensor:
@@ -38,12 +48,22 @@ def swish_slope(x: Tensor, scale: float) -> Tensor:
 
 def gelu(x: Tensor, approximate: str) -> Tensor:
     """x times the normal distribution function of x, or its approximation by tanh."""
+    if op := listed("GeluExt") or (approximate == "tanh" and listed("GeLU")):
+        return op(x, approximate=approximate)
     bounded = maximum(-GELU_SATURATED, x)
     if approximate == "none":
         y = bounded * (0.5 * erfc(-math.sqrt(0.5) * x))
     else:
         y = bounded / (1 + exp(x * (-LINEAR - CUBIC * (x * x))))
-    return with_derivative(x, y, lambda x, y, dy: dy * gelu_slope(x, approximate))
+    return with_derivative(x, y, lambda x, y, dy: gelu_gradient(x, dy, approximate))
+
+
+def gelu_gradient(x: Tensor, dy: Tensor, approximate: str) -> Tensor:
+    if op := listed("GeluGradExt"):
+        return op(dy, x, approximate=approximate)
+    if op := approximate == "tanh" and listed("GeLUGrad"):
+        return op(dy, x, gelu(x, approximate))
+    return dy * gelu_slope(x, approximate)
 
 
 def gelu_slope(x: Tensor, approximate: str) -> Tensor:
@@ -105,5 +125,7 @@ def _curvature(z: Tensor, spread: Tensor, lead: Tensor, rest: Union[Tensor, floa
 
 
 def hard_sigmoid(x: Tensor) -> Tensor:
+    if op := listed("HSigmoid"):
+        return op(x)
     # x + 3 is exact near -3, where x/6 + 1/2 would cancel.
     return clamp(x + 3, 0, 6) / 6

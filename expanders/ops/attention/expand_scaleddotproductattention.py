@@ -38,4 +38,4 @@ def expand_scaleddotproductattention(
         scores = masked(scores, mask)
     if is_causal:
         scores = masked(scores, causal_mask(q.shape[2], k.shape[2]))
-    return attend(scores, v)
+    return attend(scores, v, may_see_none=mask is not None)

@@ -3,7 +3,9 @@
 import math
 from typing import Optional
 
-from expanders.ops import Tensor, full, iota, matmul, minimum, rsqrt, tanh, where, with_derivative
+from expanders.expansion.cell import listed
+from expanders.ir import sizes
+from expanders.ops import Tensor, full, iota, matmul, minimum, rsqrt, softmax, tanh, where, with_derivative
 from expanders.ops.exponentials import is_all_masked, shifted_exponentials
 from expanders.ops.stable import largest
 
@@ -39,11 +41,24 @@ def masked(scores: Tensor, mask: Tensor) -> Tensor:
     return where(mask, scores, -math.inf) if mask.dtype == "bool" else scores + mask
 
 
-def attend(scores: Tensor, v: Tensor) -> Tensor:
+def attend(scores: Tensor, v: Tensor, may_see_none: bool = True) -> Tensor:
     """Softmax(scores) v, and 0 for a query whose scores are all -inf."""
+    if listed("Softmax"):
+        return _attend_by_softmax(scores, v, may_see_none)
     # As in Softmax, the scores that are +inf share all the weight.
     finite = with_derivative(scores, minimum(largest(scores), scores), lambda x, y, dy: dy)
     # Dividing last is less work, and keeps the weights of a long row from underflowing in half precision.
     weights = shifted_exponentials(finite, -1)[0].rounded_like(v)
     total = weights.sum(-1)
     return grouped_product(weights, v) / where(is_all_masked(total), 1, total)
+
+
+def _attend_by_softmax(scores: Tensor, v: Tensor, may_see_none: bool) -> Tensor:
+    if may_see_none:
+        # Softmax gives NaN for a row of -inf, and would spread it to every gradient.
+        sees_none = scores.max(-1) < -largest(scores)
+        return where(sees_none, 0, _attend_by_softmax(where(sees_none, 0, scores), v, False))
+    weights = softmax(scores, -1)
+    # The weights of a very long row would be subnormal in half precision.
+    is_long = sizes.surely_less(2**14, scores.shape[-1])
+    return grouped_product(weights if is_long else weights.rounded_like(v), v)

@@ -1,4 +1,5 @@
-from expanders.ops import Axis, NonNegative, Tensor, expander, expect_shape, rsqrt
+from expanders.expansion.cell import listed
+from expanders.ops import Axis, NonNegative, Tensor, expander, expect_shape, rsqrt, with_derivative
 from expanders.ops.moments import moments
 from expanders.ops.normalization.layers import axes_from
 
@@ -17,4 +18,17 @@ def expand_layernorm(
     axes = axes_from(x, begin_norm_axis)
     expect_shape(x.shape[x.axis(begin_params_axis) :], gamma=gamma, beta=beta)
     mean, centred, variance = moments(x, axes)
-    return centred * rsqrt(variance + epsilon) * gamma + beta, mean, variance
+    y = centred * rsqrt(variance + epsilon) * gamma + beta
+    if gradient := listed("LayerNormGrad"):
+        attrs = {
+            "begin_norm_axis": begin_norm_axis,
+            "begin_params_axis": begin_params_axis,
+            "epsilon": epsilon,
+        }
+        with_derivative(
+            (x, gamma, beta),
+            y,
+            lambda x, gamma, beta, y, dy: gradient(x, dy, variance, mean, gamma, **attrs),
+            elementwise=False,
+        )
+    return y, mean, variance

@@ -1,4 +1,5 @@
-from expanders.ops import NonNegative, Tensor, expander, rsqrt
+from expanders.expansion.cell import listed
+from expanders.ops import NonNegative, Tensor, expander, rsqrt, with_derivative
 from expanders.ops.normalization.layers import axes_of
 
 
@@ -6,4 +7,9 @@ from expanders.ops.normalization.layers import axes_of
 def expand_rmsnorm(x: Tensor, gamma: Tensor, *, epsilon: NonNegative = 1e-6) -> tuple[Tensor, Tensor]:
     """x rstd gamma, where rstd = 1/sqrt(mean(x^2) + epsilon) over as many last axes as gamma has."""
     rstd = rsqrt((x * x).mean(axes_of(gamma, x)) + epsilon)
-    return x * rstd * gamma, rstd
+    y = x * rstd * gamma
+    if gradient := listed("RmsNormGrad"):
+        with_derivative(
+            (x, gamma), y, lambda x, gamma, y, dy: gradient(dy, x, rstd, gamma), elementwise=False
+        )
+    return y, rstd
