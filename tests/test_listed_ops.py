@@ -97,3 +97,17 @@ def test_a_query_that_sees_no_key_gives_0_through_a_listed_softmax():
     backward = expanded(text, SMALL + listed, backward=True)
     gradients = expanders.run(backward, [ones, ones, 3 * ones, mask, ones]).outputs
     assert [each.ravel().tolist() for each in gradients] == [[0, 0], [0, 0], [1, 0]]
+
+
+def test_a_slice_stands_for_a_strided_slice_of_stride_1():
+    graph = expanded("Swiglu f32[2,8]", ["Slice", "SiLU", "Mul"])
+    assert names(graph) == ["Slice", "Slice", "SiLU", "Mul"]
+    assert_same_values(graph, expanded("Swiglu f32[2,8]", SMALL))
+    with pytest.raises(expanders.Declined, match="StridedSlice"):
+        expanded("MaxPool2D f32[1,1,4,4] kernel_size=2", ["Slice", "Maximum"])
+
+
+def test_a_listed_op_outside_its_limits_gives_way_to_its_body():
+    text = "AddRmsNorm f32[2,8] f32[2,8] f32[8]"
+    graph = expanded(text, [*SMALL, {"name": "RmsNorm", "dtypes": ["float16"]}])
+    assert graph == expanded(text, SMALL)

@@ -8,7 +8,6 @@ from typing import Any
 from expanders.expansion import catalogue
 from expanders.expansion.backward import differentiate
 from expanders.expansion.call import Call, with_constants_as_attrs
-from expanders.expansion.listed import WholeOp
 from expanders.expansion.op import Op
 from expanders.ir import dtypes, shapes
 from expanders.ir.builder import Builder
@@ -17,6 +16,7 @@ from expanders.ir.node import Attrs, Node, TensorType
 from expanders.ir.primitive import Primitive, Undeclared
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.tensor import Tensor
+from expanders.ir.whole import WholeOp
 from expanders.support.errors import InvalidRequest, brief
 from expanders.wire.request import Request, trailing_constants
 

@@ -12,30 +12,12 @@ from typing import Any, Callable
 from expanders import primitives as p
 from expanders.expansion.signature import OpSignature
 from expanders.ir.builder import Builder, current
-from expanders.ir.graph import Graph, built
+from expanders.ir.graph import built
 from expanders.ir.node import Attrs
-from expanders.ir.primitive import Primitive, add_results
 from expanders.ir.tensor import BUILT_IN, Tensor
+from expanders.ir.whole import WholeOp
 from expanders.support.errors import ExpanderError
 from expanders.wire.request import Request
-
-
-class WholeOp(Primitive):
-    """A fused op as one node, with the graph that it expands to as its `body`."""
-
-    def __init__(self, name: str, body: Graph) -> None:
-        super().__init__(name)
-        self.body = body
-        self.has_effect = bool(body.writes)
-        self.is_repeatable = not body.writes and all(node.primitive.is_repeatable for node in body.nodes)
-        self.key = f"fused {name} {[(each.dtype, each.format) for each in body.output_types]}"
-
-    def node(self, operands: Sequence[Tensor], attrs: Attrs) -> Tensor:
-        first, *others = self.body.output_types
-        node = self.emit(tuple(operands), attrs, (first.shape, first.dtype, first.format))
-        if not node.further_results:
-            add_results(node, others)
-        return node
 
 
 def traced(signature: OpSignature, formula: Callable[..., Any], inputs: Sequence[Any], attrs: Attrs) -> Any:
@@ -95,9 +77,15 @@ def _attrs_on_wire(signature: OpSignature, inputs: Sequence[Tensor], attrs: Attr
     lowered = {name.lower(): value for name, value in on_wire.items()}
     request = Request(signature.op, current().process, True, [each.type for each in inputs], None, lowered)
     try:
-        return on_wire if signature.bind_attrs(request, {}) == attrs else None
+        bound = signature.bind_attrs(request, {})
     except ExpanderError:
         return None
+    is_read_back = all(
+        name in bound and bound[name] == value
+        for name, value in attrs.items()
+        if name not in signature.attrs or value is None or signature.attrs[name].annotation.envelope_only
+    )
+    return on_wire if is_read_back else None
 
 
 def substituted(builder: Builder, results: Sequence[Tensor]) -> list[Tensor]:

@@ -26,6 +26,7 @@ class TargetLike(Protocol):
     """`targets.target.Target`, which lies above the passes."""
 
     name: str
+    primitives: frozenset[str]
     float_dtype: str | None
 
     def has(self, primitive: Primitive) -> bool: ...

@@ -18,6 +18,7 @@ from expanders.ir.graph import Graph, built
 from expanders.ir.primitive import Lowering
 from expanders.ir.rewrite import inline, rewrite
 from expanders.ir.tensor import Tensor, full
+from expanders.ir.whole import WholeOp
 from expanders.passes.legality import Objection, TargetLike
 from expanders.support.errors import Declined, ExpanderError, InvalidDefinition, blame_plugin
 
@@ -76,10 +77,12 @@ class _Router:
         self._tasks: dict[tuple[Any, ...], _Task] = {}
         self._unexplored: deque[_Task] = deque()
 
-    def __call__(self, node: Tensor, operands: tuple[Tensor, ...]) -> Tensor | None:
+    def __call__(self, node: Tensor, operands: tuple[Tensor, ...]) -> Tensor | Sequence[Tensor] | None:
         task = self._task_for(node, 0)
         if task is None:
             return _merged(node, operands)
+        if isinstance(node.primitive, WholeOp) and not node.primitive.has_effect:
+            return inline(node.primitive.body, operands, self)[0]
         if self._unexplored:
             self._solve()
         if task.best:
@@ -119,8 +122,9 @@ class _Router:
                         task.best, task.cost, changed = route, cost, True
 
     def _explore(self, task: _Task) -> None:
+        listed = self._target.primitives
         # Last first, so that a plugin's rule wins a tie.
-        traced = [steps for rule in reversed(task.objection.rules) if (steps := _trace(rule, task))]
+        traced = [steps for rule in reversed(task.objection.rules) if (steps := _trace(rule, task, listed))]
         for steps in sorted(traced, key=lambda steps: len(steps.nodes)):
             if any(not route.tasks for route in task.routes):
                 break
@@ -167,11 +171,11 @@ def _is_unblocked(root: _Task, stuck: Sequence[_Task], given: Collection[_Task])
     return root in solved
 
 
-def _trace(rule: Lowering, task: _Task) -> Graph | None:
+def _trace(rule: Lowering, task: _Task, listed: frozenset[str]) -> Graph | None:
     node = task.node
     inputs = [Tensor(each.shape, each.dtype, each.format) for each in node.operands]
     attrs = node.primitive.own(node.attrs) if node.primitive.is_builtin else node.attrs
-    with Builder("float64" if node.dtype == "float64" else "float32") as builder:
+    with Builder("float64" if node.dtype == "float64" else "float32", listed=listed) as builder:
         try:
             # A rule may choose its steps by a constant's value.
             operands = [
