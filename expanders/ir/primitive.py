@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from math import isfinite
 from numbers import Integral, Real
-from typing import Any, Callable, ClassVar, TypeVar, overload
+from typing import Any, Callable, ClassVar, Optional, TypeVar, overload
 
 from expanders.ir import dtypes, shapes
 from expanders.ir.builder import current
@@ -15,7 +15,7 @@ from expanders.ir.formats import DEFAULT
 from expanders.ir.node import NO_ATTRS, Attrs, Node
 from expanders.ir.registry import get_vm_impl_fn
 from expanders.ir.shapes import Shape
-from expanders.ir.signature import REQUIRED, Kind, Signature, group_dtypes, match_operands
+from expanders.ir.signature import REQUIRED, Access, Kind, Signature, group_dtypes, match_operands
 from expanders.ir.sizes import WHEN_WRITTEN, Size
 from expanders.ir.tensor import BUILT_IN, Tensor
 from expanders.support.errors import Declined, InvalidDefinition, InvalidRequest, brief
@@ -25,6 +25,9 @@ Inferred = tuple[Shape, str, str]
 # From a node's operands and attrs to other steps with the same value, or None where it does not apply.
 NodeRule = Callable[..., "Tensor | None"]
 AnyRule = TypeVar("AnyRule", bound=NodeRule)
+# A call's dtypes, with None for a bare number; and each such number's position, signature and group's dtype.
+_Dtypes = tuple[Optional[str], ...]
+_Numbers = list[tuple[int, Signature, Optional[str]]]
 
 
 class Lowering:
@@ -83,6 +86,8 @@ class Primitive:
         self.key = name if self.is_builtin else f"user's {name}"
         self.attrs: Attrs = {}
         self.hook: Hook | None = None
+        # The calls that have fitted the signatures, so that each kind is checked once.
+        self._accepted: dict[_Dtypes, _Numbers] = {}
 
     @staticmethod
     def named(name: str) -> Primitive:
@@ -152,7 +157,7 @@ class Primitive:
             given = {**self.attrs, **given}
         declared = self.declared_attrs(given) if self.keywords else NO_ATTRS
         for rule in self.simplifications:
-            simpler = rule(*operands, **declared)
+            simpler = rule(*operands, **declared) if declared else rule(*operands)
             if simpler is not None:
                 return simpler
         for name in given:
@@ -162,14 +167,32 @@ class Primitive:
 
     def operands_from(self, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
         """The arguments, checked, with each bare number made a constant of its group's dtype."""
+        given = []
+        for each in arguments:
+            given.append(each.dtype if isinstance(each, Node) else None)
+        numbers = self._accepted.get(tuple(given))
+        if numbers is None:
+            arguments, numbers = self._checked(arguments, tuple(given))
+        if numbers:
+            arguments = list(arguments)
+            for at, signature, dtype in numbers:
+                arguments[at] = constant(arguments[at], dtype or _dtype_for(signature))
+        return tuple(arguments)
+
+    def _checked(self, arguments: Sequence[Any], given: _Dtypes) -> tuple[list[Any], _Numbers]:
+        """The arguments with their defaults, and the bare numbers among them."""
         pairs = match_operands(self.name, self.signatures, arguments)
         groups = group_dtypes(self.name, pairs)
-        return tuple(
-            argument
-            if isinstance(argument, Tensor)
-            else constant(argument, groups.get(signature.dtype_group) or _dtype_for(signature))
-            for signature, argument in pairs
-        )
+        numbers = [
+            (at, signature, groups.get(signature.dtype_group))
+            for at, (signature, argument) in enumerate(pairs)
+            if not isinstance(argument, Node)
+        ]
+        # Whether an operand may be written does not follow from its dtype.
+        only_reads = all(signature.access is Access.READ for signature, _ in pairs)
+        if only_reads and len(given) == len(pairs) <= len(self.signatures):
+            self._accepted[given] = numbers
+        return [argument for _, argument in pairs], numbers
 
     @cached_property
     def keywords(self) -> list[tuple[str, Any, Callable[[Any], Any] | None]]:
@@ -212,16 +235,15 @@ class Primitive:
             return known[key]
         if not attrs and self.commutes and (swapped := (self.key, operands[::-1])) in known:
             return known[swapped]
-        shape, dtype, format = inferred or self._type_of(operands, attrs)
+        shape, dtype, format = inferred or self.infer(operands, attrs)
+        if not (self.is_builtin or inferred):
+            # A user's `infer` may give a list, and -1 for a size.
+            shape = shapes.named(tuple(shape))
         node = Tensor(shape, dtype, format, self, operands, attrs)
         builder.nodes.append(node)
         if self.is_repeatable:
             known[key] = node
         return node
-
-    def _type_of(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
-        shape, dtype, format = self.infer(operands, attrs)
-        return shapes.named(tuple(shape)), dtype, format
 
     def copy(self, node: Tensor, operands: tuple[Tensor, ...]) -> Tensor:
         """The same node on other operands of the same types."""
@@ -238,10 +260,7 @@ class Primitive:
         """The result's shape, dtype and format."""
         if not operands:
             raise InvalidRequest(f"{self.name} needs an operand")
-        shape, format = operands[0].shape, operands[0].format
-        for operand in operands[1:]:
-            shape, format = broadcast_with(shape, format, operand)
-        return shape, operands[0].dtype, format
+        return broadcast(operands, operands[0].dtype)
 
     def compute(self, *arrays: Any) -> Any:
         """The primitive's value on NumPy arrays."""
@@ -323,6 +342,15 @@ def _dtype_for(signature: Signature) -> str:
 
 def _hashable(value: Any) -> Any:
     return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+def broadcast(operands: Sequence[Node], dtype: str) -> Inferred:
+    """The type of an elementwise result of this dtype."""
+    shape, format = operands[0].shape, operands[0].format
+    for operand in operands:
+        if operand.shape and (operand.shape is not shape or operand.format != format):
+            shape, format = broadcast_with(shape, format, operand)
+    return shape, dtype, format
 
 
 def broadcast_with(shape: Shape, format: str, operand: Node) -> tuple[Shape, str]:

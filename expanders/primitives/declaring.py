@@ -11,14 +11,13 @@ from importlib import import_module
 from typing import Any, Callable
 
 from expanders.ir import dtypes, shapes
-from expanders.ir.builder import current
 from expanders.ir.formats import DEFAULT
 from expanders.ir.node import Attrs, Node
-from expanders.ir.primitive import Inferred, Primitive, broadcast_with, constant
+from expanders.ir.primitive import Inferred, Primitive, broadcast
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.scalars import prim_to_function
 from expanders.ir.shapes import Shape
-from expanders.ir.signature import REQUIRED, Kind, Signature
+from expanders.ir.signature import REQUIRED, Signature
 from expanders.ir.tensor import BUILT_IN, Tensor, full
 from expanders.support.errors import InvalidRequest
 
@@ -63,8 +62,6 @@ class BuiltIn(Primitive):
         for trait in _TRAITS:
             setattr(self, trait, traits.pop(trait, getattr(self, trait)))
         assert not traits, traits
-        operands = [each for each in signatures if each.kind is not Kind.KEYWORD]
-        self._takes_one = operands[0].dtypes if len(operands) == 1 else frozenset()
         BUILT_IN[name] = self
         vm_impl_registry.register_builtin(name)(self._function)
 
@@ -76,16 +73,8 @@ class BuiltIn(Primitive):
         vars(twin).update(vars(self))
         return twin
 
-    def operands_from(self, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
-        if len(arguments) == 1 and type(arguments[0]) is Tensor and arguments[0].dtype in self._takes_one:
-            return (arguments[0],)
-        return super().operands_from(arguments)
-
     def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
         return self._infer(*operands, **attrs if len(attrs) == len(self.keywords) else self.own(attrs))
-
-    # What a built-in primitive infers needs no putting in order.
-    _type_of = infer
 
     def bprop(self, *tensors: Tensor) -> Sequence[Tensor | None] | Tensor:
         if self._gradient is None:
@@ -125,65 +114,30 @@ class Elementwise(BuiltIn):
         **declaration: Any,
     ) -> None:
         signatures = [Signature(operand, dtypes=takes) for operand in operands]
-        super().__init__(name, signatures, infer=self._broadcast, **declaration)
+        super().__init__(name, signatures, infer=self.infer, **declaration)
         self._results = results or _UNCHANGED
         self._fold = scalar(fold) if isinstance(fold, str) else fold
         self._identity = identity
-        self._takes, self._arity = takes, len(operands)
+        if fold is not None or identity is not None:
+            self.simplification(self._on_constants)
 
-    def __call__(self, *operands: Any, **given: Any) -> Tensor:
-        """Most nodes are made here, so operands that plainly fit go from check to node in this one call."""
-        x, y = (operands[0], operands[-1]) if len(operands) == self._arity else (None, None)
-        if type(x) is Tensor and x.dtype in self._takes:
-            if type(y) is not Tensor:
-                operands = x, (y := constant(y, x.dtype))
-            elif y.dtype != x.dtype:
-                self.operands_from(operands)
-        elif type(x) is not Tensor and type(y) is Tensor and y.dtype in self._takes:
-            operands = (x := constant(x, y.dtype)), y
-        else:
-            operands = self.operands_from(operands)
-            x, y = operands[0], operands[-1]
-        if x.value is not None or (y.value is not None and y.value == self._identity):
-            simpler = self._on_constants(x, y, operands)
-            if simpler is not None:
-                return simpler
-        for rule in self.simplifications:
-            simpler = rule(*operands)
-            if simpler is not None:
-                return simpler
-        if given or self.attrs:
-            return self.emit(operands, self.bind({**self.attrs, **given}))
-        builder = current()
-        known: dict[Any, Tensor] = builder.known
-        key = self.key, operands
-        if key in known or (self.commutes and (key := (self.key, (y, x))) in known):
-            return known[key]
-        shape, format = x.shape, x.format
-        if y.shape and (y.shape is not shape or y.format != format):
-            shape, format = broadcast_with(shape, format, y)
-        node = known[key] = Tensor(shape, self._results[x.dtype], format, self, operands)
-        builder.nodes.append(node)
-        return node
+    def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
+        return broadcast(operands, self._results[operands[0].dtype])
 
-    def _broadcast(self, x: Node, y: Node | None = None) -> Inferred:
-        dtype = self._results[x.dtype]
-        if y is None or not y.shape:
-            return x.shape, dtype, x.format
-        shape, format = broadcast_with(x.shape, x.format, y)
-        return shape, dtype, format
-
-    def _on_constants(self, x: Tensor, y: Tensor, operands: Sequence[Tensor]) -> Tensor | None:
+    def _on_constants(self, x: Tensor, y: Tensor | None = None) -> Tensor | None:
+        if y is None:
+            return None if x.value is None else self._folded((x,))
         if y.value is not None:
             if not y.shape and y.value == self._identity:
                 return x
-            return self._folded(operands) if x.value is not None and self._fold else None
+            return None if x.value is None else self._folded((x, y))
         if x.value is not None and self.commutes and not x.shape and x.value == self._identity:
             return y
         return None
 
     def _folded(self, operands: Sequence[Tensor]) -> Tensor | None:
-        assert self._fold is not None
+        if self._fold is None:
+            return None
         shape, dtype, _ = self.infer(operands, {})
         try:
             value = self._fold(*[operand.value for operand in operands])

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from expanders.ir import dtypes
 from expanders.ir.dtypes import BOOLS, FLOATS, REALS
 from expanders.ir.node import Node
-from expanders.ir.primitive import Inferred, broadcast_with, constant
+from expanders.ir.primitive import Inferred, broadcast
 from expanders.ir.signature import Signature
 from expanders.ir.tensor import Tensor
 from expanders.primitives.declaring import TO_BOOL, BuiltIn, binary, unary
@@ -20,32 +18,14 @@ _predicate = partial(unary, results=TO_BOOL, gradient=None, rounds=False)
 
 
 def _selected(condition: Node, x: Node, y: Node) -> Inferred:
-    shape, format = condition.shape, condition.format
-    for operand in (x, y):
-        if operand.shape and (operand.shape is not shape or operand.format != format):
-            shape, format = broadcast_with(shape, format, operand)
-    return shape, x.dtype, format
+    return broadcast((condition, x, y), x.dtype)
 
 
 def share_out(to_first: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
     return Select(to_first, gradient, 0), Select(to_first, 0, gradient)
 
 
-class _Choice(BuiltIn):
-    def operands_from(self, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
-        """Stable forms are full of these, so operands that plainly fit are spared the general check."""
-        if len(arguments) == 3 and type(arguments[0]) is Tensor and arguments[0].dtype == "bool":
-            condition, x, y = arguments
-            if type(x) is Tensor:
-                y = y if type(y) is Tensor else constant(y, x.dtype)
-                if y.dtype == x.dtype:
-                    return condition, x, y
-            elif type(y) is Tensor:
-                return condition, constant(x, y.dtype), y
-        return super().operands_from(arguments)
-
-
-Select = _Choice(
+Select = BuiltIn(
     "Select",
     (Signature("condition", dtype_group=None, dtypes=BOOLS), Signature("x"), Signature("y")),
     infer=_selected,

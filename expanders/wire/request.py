@@ -16,9 +16,6 @@ from expanders.wire.document import Json, flatten, require_object
 
 MAX_INPUTS = 100_000
 
-# Makes a named tuple in a third of the time that its own constructor takes.
-_new_tuple = tuple.__new__
-
 
 class Request(NamedTuple):
     name: str
@@ -93,7 +90,7 @@ def _read_tensors(descriptions: list[Json], key: str) -> list[TensorType]:
         if format != DEFAULT:
             format = formats.canonical(format) or DEFAULT
             padded = format == FRACTAL_NZ and is_padded(description)
-        tensors.append(_new_tuple(TensorType, (shape, dtype, format, padded)))
+        tensors.append(TensorType(shape, dtype, format, padded))
     return tensors
 
 
