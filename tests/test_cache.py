@@ -11,7 +11,7 @@ from expanders import primitives
 from expanders.expansion import cache
 
 from .random_requests import random_request
-from .support import ROOT, described, messages, request
+from .support import ROOT, described, request
 from .varied_fixtures import OPS
 
 
@@ -93,10 +93,10 @@ def test_a_size_past_a_limit_and_padded_blocks_are_still_refused():
     assert served(padded) is None
 
 
-def test_a_near_miss_is_still_warned_of(capsys):
-    for sizes in ("f32[2,4] f32[4]", "f32[2,4] f32[4]", "f32[3,5] f32[5]"):
-        served(request(f"RmsNorm {sizes} epsilom=1"))
-    assert len(messages(capsys.readouterr().err, "WARNING")) == 3
+def test_an_attr_that_is_neutral_only_at_some_sizes_is_looked_at_each_time():
+    for sizes in ("f32[2,4] f32[4]", "f32[2,4] f32[4]", "f32[3,4] f32[4]"):
+        assert served(request(f"RmsNorm {sizes} normalized_shape=4"))
+    assert served(request("RmsNorm f32[3,5] f32[5] normalized_shape=4")) is None
 
 
 def test_text_that_looks_like_a_hole_stays_text():

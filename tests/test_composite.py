@@ -202,11 +202,10 @@ def test_an_error_names_the_node(node, error, words):
     assert str(raised.value).startswith(f"$.op_desc{words}")
 
 
-def test_an_unknown_op_and_a_misspelt_attr_are_logged_with_their_node(capsys):
-    document = composite("x:f32[2]", "y = Softmax x axsi=0 -> f32[2]", "z = Sofmax y -> f32[2]", outputs="z")
+def test_an_unknown_op_is_logged_with_its_node(capsys):
+    document = composite("x:f32[2]", "y = Softmax x -> f32[2]", "z = Sofmax y -> f32[2]", outputs="z")
     assert expanders.get_op_expander(json.dumps(document)) is None
     log = capsys.readouterr().err
-    assert messages(log, "WARNING") == ["$.op_desc[0]: Softmax has no attr 'axsi'; did you mean axis?"]
     first, second = messages(log)
     assert (first, second[:50]) == (
         "Generator do not support op: sofmax",

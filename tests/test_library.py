@@ -185,21 +185,6 @@ def test_an_attr_given_twice_must_agree():
         expanders.expand(document)
 
 
-@pytest.mark.parametrize(
-    ("attrs", "warned"),
-    [
-        ("epsilom=1", True),
-        ("eps=1", True),
-        ("epsilom=1 epsilon=1", False),
-        ("N=2 use_locking=true zzz=1", False),
-    ],
-)
-def test_only_a_near_miss_for_a_missing_attr_is_warned_of(attrs, warned, capsys):
-    expanders.expand(request(f"RmsNorm f32[2,3] f32[3] {attrs}"))
-    warnings = messages(capsys.readouterr().err, "WARNING")
-    assert ["did you mean epsilon?" in each for each in warnings] == [True] * warned
-
-
 def shapes_out(text, **options):
     return [each["shape"] for each in graph_of(text, **options)["output_desc"]]
 

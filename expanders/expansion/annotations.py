@@ -60,10 +60,10 @@ class FlatDefault:
 
 
 class Alias:
-    """After an attr's annotation: another name for it."""
+    """After an attr's annotation: other names for it, beside the usual ones that wire/attrs.py knows."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, *names: str) -> None:
+        self.names = names
 
 
 def any_case(words: tuple[str, ...]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import chain, count, repeat
 from math import prod
 from operator import itemgetter
-from typing import Any, Callable
+from typing import Any
 
 import orjson
 
@@ -25,7 +25,7 @@ from expanders.ir.primitive import Primitive
 from expanders.ir.shapes import MAX_ELEMENTS, UNKNOWN, Shape
 from expanders.support.errors import ExpanderError
 from expanders.wire.document import Json, flatten
-from expanders.wire.request import Request, is_padded
+from expanders.wire.request import Request, is_padded, read
 
 MAX_ENTRIES = 4096
 _MAX_TENSORS = 32
@@ -118,29 +118,20 @@ def _within_limit(counts: Sequence[Any], largest: int) -> bool:
 _entries: dict[tuple[Any, ...], _Template | tuple[Shape, bytes] | None] = {}
 
 
-def reply(cell: Op, document: Json, options: Options, read: Callable[[], tuple[Request, bool]]) -> bytes:
-    """What `expand_request` gives, to the byte, in UTF-8, for a document that fits its schema.
-
-    Only a miss calls `read`, which gives the request and whether reading it went without a warning.
-    """
+def reply(cell: Op, document: Json, options: Options) -> bytes:
+    """What `expand_request` gives, to the byte, in UTF-8, for a document that fits its schema."""
     key, given = _key(cell, document, options)
     entry = _entries.get(key)
     if isinstance(entry, _Template) and (filled := entry.fill(given)):
         return filled
-    request, is_quiet = read()
+    request = read(document)
     if type(entry) is tuple:
         template = _entries[key] = _trusted_template(cell, request, options, given, *entry)
         if template and (filled := template.fill(given)):
             return filled
     text = expand_request(cell, request, options)[1].to_json().encode()
     # Only built-in ops: nothing says that a plugin's gives the same graph twice.
-    if (
-        key
-        and key not in _entries
-        and is_quiet
-        and catalogue.is_builtin(cell)
-        and len(text) <= _MAX_REPLY_BYTES
-    ):
+    if key and key not in _entries and catalogue.is_builtin(cell) and len(text) <= _MAX_REPLY_BYTES:
         if len(_entries) >= MAX_ENTRIES:
             _entries.clear()
         _entries[key] = given, text

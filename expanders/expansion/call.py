@@ -36,6 +36,7 @@ def bind(cell: Op, request: Request, precision: str | None, listed: frozenset[st
         attr_inputs = given[len(request.inputs) :]
     signature.check_inputs(request.inputs)
     attrs, forced = signature.bind_attrs(request, cell.attrs), precision or cell.forced_dtype
+    signature.check_other_attrs(request, attrs)
     return Call(cell, request.inputs, attrs, request.outputs, forced, request.process, attr_inputs, listed)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from expanders.expansion import cache, catalogue
@@ -23,11 +22,9 @@ from expanders.support.errors import (
     cut,
     explain,
 )
-from expanders.support.spelling import near_misses
 from expanders.wire import request as wire
 from expanders.wire.document import Json, is_graph, parse, require_object
 from expanders.wire.graph import CompositeGraph
-from expanders.wire.request import Request
 
 
 class Expansion(NamedTuple):
@@ -86,7 +83,7 @@ def expansion_of(
         if cell is None and is_graph(document):
             return Expansion(None, _expand_graph(document, options, source))
         cell = _validated(document, cell)
-        return Expansion(*expand_request(cell, _read(document, cell, source)[0], options))
+        return Expansion(*expand_request(cell, wire.read(document), options))
     except ExpanderError as error:
         _locate(error, document, options)
         raise
@@ -98,7 +95,7 @@ def reply_to(document: Any, options: Options = DEFAULTS, source: str = "") -> by
         return expansion_of(document, options, source).graph.to_json().encode()
     try:
         cell = _validated(document)
-        return cache.reply(cell, document, options, lambda: _read(document, cell, source))
+        return cache.reply(cell, document, options)
     except ExpanderError as error:
         _locate(error, document, options)
         raise
@@ -106,16 +103,9 @@ def reply_to(document: Any, options: Options = DEFAULTS, source: str = "") -> by
 
 def _expand_graph(document: Json, options: Options, source: str) -> CompositeGraph:
     from expanders.expansion.composite import expand_composite
-    from expanders.expansion.fused import op_of
     from expanders.wire.loading import load
 
-    graph = load(document)
-    for index, node in enumerate(graph.nodes):
-        if node.notes and (cell := op_of(node)):
-            _warn_of_near_misses(
-                cell, {name.lower() for name in node.notes}, _at(source, f"$.op_desc[{index}]")
-            )
-    return expand_composite(graph, options)
+    return expand_composite(load(document), options)
 
 
 def _validated(document: Any, cell: Op | None = None) -> Op:
@@ -125,23 +115,9 @@ def _validated(document: Any, cell: Op | None = None) -> Op:
     return cell
 
 
-def _read(document: Json, cell: Op, source: str) -> tuple[Request, bool]:
-    """The request, and whether there was nothing to warn of."""
-    request = wire.read(document)
-    return request, not (request.attrs and _warn_of_near_misses(cell, request.attrs, source))
-
-
 def _name_in(document: Json) -> str:
     name = wire.kernel_info(document)["name"]
     return name if isinstance(name, str) else brief(name)
-
-
-def _warn_of_near_misses(cell: Op, given: Collection[str], place: str) -> bool:
-    known = cell.signature.attr_keys
-    misses = [] if known.issuperset(given) else list(near_misses(known, given))
-    for name, meant in misses:
-        log.write(log.WARNING, _at(place, f"{cell.name} has no attr {brief(name)}; did you mean {meant}?"))
-    return bool(misses)
 
 
 def _locate(error: ExpanderError, document: Any, options: Options) -> None:

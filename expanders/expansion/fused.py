@@ -55,7 +55,7 @@ def attrs_on_wire(call: Call, request: Request) -> Attrs:
     attrs = {}
     for name, attr in signature.attrs.items():
         # The op's None for every axis is an empty list on the wire.
-        is_all_axes = call.attrs[name] is None and given.get(name.lower()) is not None
+        is_all_axes = call.attrs[name] is None and bool(attr.values_in(given))
         attrs[name] = () if is_all_axes and attr.annotation.holds_axes else call.attrs[name]
     attrs.update({name: given.get(name) for derived in signature.derived.values() for name in derived.attrs})
     return {name: value for name, value in attrs.items() if value is not None}

@@ -18,6 +18,7 @@ from expanders.ir.node import Attrs, TensorType
 from expanders.ir.signature import REQUIRED
 from expanders.ir.tensor import Tensor
 from expanders.support.errors import Declined, InvalidDefinition, InvalidRequest, brief
+from expanders.wire.attrs import as_switch, check_undeclared, synonyms
 from expanders.wire.request import Request
 
 
@@ -36,7 +37,22 @@ class Attr:
         self.default = default
         self.flat_default = next((each.value for each in extras if isinstance(each, FlatDefault)), default)
         # Its names in a request's attrs.
-        self.keys = [name.lower(), *[each.name for each in extras if isinstance(each, Alias)]]
+        self.keys = [name.lower(), *[key for each in extras if isinstance(each, Alias) for key in each.names]]
+
+    def values_in(self, given: Attrs) -> "list[Any]":
+        """Its value under each of its names that is given. They must be one value."""
+        values: list[Any] = []
+        for key in self.keys:
+            value = given.get(key)
+            if value is None:
+                continue
+            if key is not self.keys[0] and self.annotation.schema.get("type") == "boolean":
+                value = as_switch(value)
+            values.append(self.converted(value))
+            if values[0] != values[-1]:
+                first = next(each for each in self.keys if given.get(each) is not None)
+                raise InvalidRequest(f"{first} and {key} are one attr, so they must agree", self.name)
+        return values
 
     def converted(self, value: Any) -> Any:
         try:
@@ -71,7 +87,16 @@ class OpSignature:
         self.fewest_inputs = sum(not each.optional for each in self.inputs)
         self.positions = {each.name: position for position, each in enumerate(self.inputs)}
         self._taken_everywhere = dtypes.ALL.intersection(*[each.annotation.dtypes for each in self.inputs])
-        self.attr_keys = frozenset(key for attr in self.attrs.values() for key in attr.keys)
+        # What `@assumes` says of attrs that the op does not have.
+        self.assumed: Attrs = getattr(construct, "assumed", {})
+        taken = {*self.assumed, *self.positions, *[key for attr in self.attrs.values() for key in attr.keys]}
+        for attr in self.attrs.values():
+            attr.keys += synonyms(attr.keys[0], taken)
+            taken.update(attr.keys)
+        self.attr_keys = frozenset(
+            [key for attr in self.attrs.values() for key in attr.keys]
+            + [key for derived in self.derived.values() for key in derived.attrs]
+        )
         self.pins_dtypes = any(output.dtype_from for output in self.outputs)
         for output in self.outputs:
             if output.dtype_from and output.dtype_from not in {*dtypes.ALL, *self.positions, *self.attrs}:
@@ -145,12 +170,7 @@ class OpSignature:
         attrs = {}
         given = request.attrs
         for name, attr in self.attrs.items():
-            values = []
-            for key in attr.keys:
-                if given.get(key) is not None:
-                    values.append(attr.converted(given[key]))
-            if len(values) > 1 and values[0] != values[1]:
-                raise InvalidRequest(f"{' and '.join(attr.keys)} are one attr, so they must agree", name)
+            values = attr.values_in(given) if given else []
             if not values and defaults.get(name) is not None:
                 values = [attr.converted(defaults[name])]
             if values and not (attr.annotation.envelope_only and request.flat):
@@ -162,6 +182,22 @@ class OpSignature:
         for name, derived in self.derived.items():
             attrs[name] = derived.derive(request)
         return attrs
+
+    def check_other_attrs(self, request: Request, attrs: Attrs) -> None:
+        """Declines a request whose other attrs could change the result. `attrs` are the op's own, bound."""
+        if not self.attr_keys.issuperset(request.attrs):
+            results = request.outputs or request.inputs
+            dtype = results[0].dtype if results else "float32"
+            check_undeclared(
+                self.op,
+                request.attrs,
+                self.attr_keys,
+                self.assumed,
+                request.inputs,
+                dtype,
+                attrs,
+                self.positions,
+            )
 
     def subject_named(self, name: str, request: Request) -> object:
         """The part of the request that one of the op's parameters stands for."""

@@ -194,9 +194,9 @@ class Tensor(Node):
         axes = tuple(axis for axis, is_stretched in enumerate(stretched) if is_stretched)
         keep_dims = len(shape) == len(self.shape)
         total = BUILT_IN["ReduceSum"](self, axis=axes, keep_dims=keep_dims) if axes else self
-        has_rank = len(shapes.stored(total.shape)) == len(shapes.stored(shape))
-        fits = has_rank and (keep_dims or axes == tuple(range(len(self.shape) - len(shape))))
-        return total if fits else total.reshape(shape)
+        # The two differ at most in where their axes of size 1 stand.
+        units = [[size == 1 for size in shapes.stored(each)] for each in (total.shape, shape)]
+        return total if units[0] == units[1] else total.reshape(shape)
 
     def astype(self, dtype: str) -> Tensor:
         return self if dtype == self.dtype else BUILT_IN["Cast"](self, dst_type=dtype)

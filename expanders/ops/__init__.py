@@ -2,6 +2,7 @@
 
 from expanders import primitives
 from expanders.expansion.annotations import (
+    Alias,
     AnyTensor,
     Axes,
     Axis,
@@ -52,8 +53,12 @@ from expanders.ops.functions import (
 )
 from expanders.ops.stable import log_softmax, sigmoid, softmax, softplus
 from expanders.support.errors import Declined, InvalidRequest
+from expanders.wire.attrs import ABSENT, ANY, OneOf, assumes
 
 __all__ = [
+    "ABSENT",
+    "ANY",
+    "Alias",
     "AnyTensor",
     "Axes",
     "Axis",
@@ -74,6 +79,7 @@ __all__ = [
     "Numeric",
     "NumericOrBool",
     "OnCpu",
+    "OneOf",
     "OutputDType",
     "OutputShape",
     "OutputSwitch",
@@ -82,6 +88,7 @@ __all__ = [
     "Sizes",
     "Steps",
     "Tensor",
+    "assumes",
     "choice",
     "concat",
     "equal",

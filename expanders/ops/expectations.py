@@ -1,9 +1,12 @@
 """Checks on how an op's inputs fit together. Inputs are passed by keyword, which names them in the error."""
 
 from expanders.ir import shapes, sizes
+from expanders.ir.formats import PLAIN
+from expanders.ir.node import Attrs
 from expanders.ir.shapes import Shape
 from expanders.ir.tensor import Tensor
 from expanders.support.errors import InvalidRequest
+from expanders.wire.attrs import Inputs, OneOf
 
 
 def expect_shape(shape: Shape, /, **tensors: Tensor) -> None:
@@ -39,3 +42,8 @@ def expect_multiple(x: Tensor, axis: int, factor: int, rule: str) -> None:
     size = shapes.stored(x.shape)[x.axis(axis)]
     if sizes.is_known(size) and sizes.is_known(factor) and size % factor:
         raise InvalidRequest(f"{rule}, got {size} in shape {list(x.shape)}", (x, "shape"))
+
+
+def last_axis(inputs: Inputs, attrs: Attrs) -> OneOf:
+    """For `@assumes`, in an op that works on the last axis."""
+    return OneOf(-1, len(inputs[0].shape) - 1) if inputs[0].format in PLAIN else OneOf(-1)

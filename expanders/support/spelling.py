@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from functools import lru_cache
-from typing import Optional
+from collections.abc import Collection
 
-_BOOKKEEPING = frozenset({"input_names", "output_names", "side_effect_mem", "use_locking", "n", "dst_type"})
-_MOST_COMPARED = 100
 _LONGEST_COMPARED = 100
 
 
@@ -18,20 +14,16 @@ def nearest(name: str, known: Collection[str]) -> list[str]:
     return get_close_matches(name[:_LONGEST_COMPARED], known, cutoff=0.7)
 
 
-def near_misses(known: frozenset[str], given: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Each near miss among the given names, with the known name, itself not given, that it resembles."""
-    missing = known.difference(given)
-    if missing:
-        strangers = [name for name in given if name not in known and name not in _BOOKKEEPING]
-        for name in strangers[:_MOST_COMPARED]:
-            if meant := _resembled(name[:_LONGEST_COMPARED], missing):
-                yield name, meant
-
-
-@lru_cache(maxsize=256)
-def _resembled(name: str, candidates: frozenset[str]) -> Optional[str]:
+def resembled(name: str, known: Collection[str]) -> str | None:
+    """The known name that this one is a slip of the keys for, or a shorter or longer form of."""
     from difflib import get_close_matches
 
-    shortened = (each for each in sorted(candidates) if each.startswith(name) or name.startswith(each))
-    matches = get_close_matches(name, candidates, n=1, cutoff=0.75)
-    return matches[0] if matches else next(shortened, None) if len(name) > 2 else None
+    name = name[:_LONGEST_COMPARED]
+    alike = (
+        each
+        for each in sorted(known)
+        if sorted(each) == sorted(name)
+        or (len(each) > 3 and (each.startswith(name) or name.startswith(each)))
+    )
+    matches = get_close_matches(name, known, n=1, cutoff=0.75) if known else []
+    return matches[0] if matches else next(alike, None) if len(name) > 2 else None

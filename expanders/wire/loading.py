@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 from expanders import primitives as p
@@ -11,12 +12,69 @@ from expanders.ir.node import Attrs, Node
 from expanders.ir.primitive import Primitive, Undeclared, add_results
 from expanders.ir.signature import Kind, match_operands
 from expanders.ir.tensor import Tensor
-from expanders.support.errors import ExpanderError, InvalidGraph, brief, cut
+from expanders.support.errors import Declined, ExpanderError, InvalidGraph, brief, cut
 from expanders.wire import schema
+from expanders.wire.attrs import ABSENT, ANY, Inputs, OneOf, as_switch, check_undeclared, synonyms
 from expanders.wire.document import Json, flatten, require_object
 from expanders.wire.graph import CompositeGraph
+from expanders.wire.request import path_to
 
 _BODY = ("input_desc", "op_desc", "output_desc")
+
+
+def _for(names: str, **neutral: Any) -> dict[str, Attrs]:
+    return dict.fromkeys(names.split(), neutral)
+
+
+def _over_named_axes(operands: Inputs, attrs: Attrs) -> object:
+    """These switches change only what an empty axis means."""
+    return ANY if attrs["axis"] else False
+
+
+def _pad_modes(operands: Inputs, attrs: Attrs) -> object:
+    """Where the sizes are known, the declared result shows that no padding is needed."""
+    return ANY if shapes.is_static(operands[0].shape) else OneOf("valid", "pad")
+
+
+# What `@assumes` says of an op, for the primitives to which other producers give more attrs than ours have.
+_ASSUMED = {
+    **_for("Add TensorAdd Sub", alpha=1),
+    **_for("Exp Log", base=-1),
+    **_for("Mod", fmod=1),
+    **_for("FloorMod", fmod=0),
+    **_for("FloorDiv", rounding_mode="floor"),
+    **_for("Round", decimals=0),
+    **_for("IsInf", detect_negative=True, detect_positive=True),
+    **_for("Cast", to=ANY, dtype=ANY),
+    **_for("Reshape", allowzero=ANY),
+    **_for("StridedSlice", begin_mask=0, end_mask=0, ellipsis_mask=0, new_axis_mask=0, shrink_axis_mask=0),
+    **_for("PadAkg", mode="constant"),
+    **_for("Gather", dim=ABSENT, dims=ABSENT),
+    **_for("ScatterAdd", reduction="add"),
+    **_for("Argmax Argmin", output_type=ANY),
+    **_for(
+        "ReduceSum ReduceProd ReduceMax ReduceMin",
+        skip_mode=_over_named_axes,
+        noop_with_empty_axes=_over_named_axes,
+    ),
+    **_for("MatMul BatchMatMul", alpha=1, has_bias=False),
+    **_for("StandardNormal", mean=0, std=1),
+    **_for(
+        "Conv2D",
+        mode=1,
+        kernel_size=ANY,
+        kernel_shape=ANY,
+        has_bias=False,
+        pad_mode=_pad_modes,
+        pad_list=0,
+        pad=0,
+        pads=0,
+        padding=0,
+        strides=lambda operands, attrs: attrs["stride"],
+        dilations=lambda operands, attrs: attrs["dilation"],
+        format=ANY,
+    ),
+}
 
 
 def load(document: Any) -> CompositeGraph:
@@ -39,6 +97,8 @@ def load(document: Any) -> CompositeGraph:
             nodes.append(node)
         path = "$.output_desc"
         outputs = [_earlier(description, known) for description in document["output_desc"]]
+    except Declined as error:
+        raise Declined(error.reason, path=path_to(error.subject, op, path)) from None
     except ExpanderError as error:
         raise InvalidGraph(error.reason, path=path) from None
     header = {key: None if key in _BODY else value for key, value in document.items()}
@@ -87,13 +147,50 @@ def _read_op(op: Json, primitive_name: str | None, known: dict[str, Tensor]) -> 
         result.name = declared.name
     node.primitive, attrs = primitive, dict(node.notes)
     keywords = [name for name, _, _ in primitive.keywords]
+    if primitive.is_builtin and attrs:
+        attrs = _under_own_names(node)
     if keywords:
         _complete_attrs(node, keywords, operands, attrs)
     match_operands(primitive.name, primitive.signatures, operands)
-    # A built-in primitive's other attrs are notes that a compiler has left.
     node.attrs = primitive.declared_attrs(attrs) if primitive.is_builtin else primitive.bind(attrs)
     node.operands = tuple(operands)
+    if primitive.is_builtin and node.notes:
+        # What passes is a hint that a compiler has left, and is handed on.
+        given = {name.lower(): value for name, value in node.notes.items()}
+        declared = frozenset(key for keys in _keys(primitive).values() for key in keys)
+        check_undeclared(
+            node.op, given, declared, _ASSUMED.get(node.op, {}), operands, node.dtype, node.attrs
+        )
     return node
+
+
+@cache
+def _keys(primitive: Primitive) -> dict[str, list[str]]:
+    """Each attr's names."""
+    own = [name for name, _, _ in primitive.keywords]
+    taken = {*own, *_ASSUMED.get(primitive.name, ())}
+    return {name: [name, *synonyms(name, taken)] for name in own}
+
+
+def _under_own_names(node: Node) -> Attrs:
+    """The declared attrs among a node's notes. A note that alone gave one is replaced by it."""
+    attrs: Attrs = {}
+    for name, default, _ in node.primitive.keywords:
+        for key in [each for each in node.notes if each.lower() in _keys(node.primitive)[name]]:
+            value = node.notes[key]
+            value = as_switch(value) if key != name and isinstance(default, bool) else value
+            if _as_list(attrs.setdefault(name, value)) != _as_list(value):
+                raise InvalidGraph(
+                    f"{name} must have one value, got {brief(attrs[name])} and {key} {brief(value)}"
+                )
+            if name not in node.notes:
+                del node.notes[key]
+                node.notes[name] = value
+    return attrs
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _means_the_fused_op(primitive: Primitive, node: Node, operands: list[Tensor]) -> bool:
@@ -116,8 +213,6 @@ def _means_the_fused_op(primitive: Primitive, node: Node, operands: list[Tensor]
 
 def _complete_attrs(node: Node, keywords: list[str], operands: list[Tensor], attrs: Attrs) -> None:
     """Later MindSpore releases pass attrs as constant operands, or leave them to the result's type."""
-    if node.primitive is p.Tile and "dims" in attrs:
-        attrs.setdefault("multiples", node.notes.pop("dims"))
     kinds = [signature.kind for signature in node.primitive.signatures]
     if Kind.VARIADIC not in kinds:
         count = kinds.count(Kind.POSITIONAL)

@@ -1,7 +1,8 @@
-from expanders.ops import NonNegative, Tensor, expander, where
+from expanders.ops import NonNegative, Tensor, assumes, expander, where
 
 
 @expander("SoftShrink")
+@assumes(bias=lambda inputs, attrs: attrs["lambd"])
 def expand_softshrink(x: Tensor, *, lambd: NonNegative = 0.5) -> Tensor:
     """x moved lambd toward 0, and 0 within lambd of it."""
     return where(abs(x) <= lambd, 0, where(x > 0, x - lambd, x + lambd))

@@ -1,7 +1,9 @@
-from expanders.ops import Numeric, Tensor, expander
+from typing import Annotated
+
+from expanders.ops import Alias, Numeric, Tensor, expander
 
 
 @expander("Muls")
-def expand_muls(x: Numeric, *, other: float) -> Tensor:
+def expand_muls(x: Numeric, *, other: Annotated[float, Alias("value", "scalar")]) -> Tensor:
     """x other. An integer x with a fractional other gives float32."""
     return (x.floating() if other % 1 else x) * other

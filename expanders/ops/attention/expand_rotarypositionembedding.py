@@ -2,7 +2,7 @@ from typing import Annotated
 
 from expanders.expansion.annotations import AttrAnnotation
 from expanders.ir import conversions
-from expanders.ops import Tensor, expander, expect_broadcastable, expect_multiple
+from expanders.ops import Tensor, assumes, expander, expect_broadcastable, expect_multiple
 from expanders.ops.attention.rotation import rotate
 
 Mode = Annotated[
@@ -14,6 +14,7 @@ Mode = Annotated[
 
 
 @expander("RotaryPositionEmbedding")
+@assumes(interleaved=lambda inputs, attrs: attrs["mode"], rotary_embedding_dim=0)
 def expand_rotarypositionembedding(x: Tensor, cos: Tensor, sin: Tensor, *, mode: Mode = 0) -> Tensor:
     """x cos + t sin, broadcast to x.
 

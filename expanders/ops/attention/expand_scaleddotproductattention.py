@@ -2,8 +2,20 @@ from typing import Annotated, Optional
 
 from expanders.expansion.annotations import InputAnnotation
 from expanders.ir import dtypes
-from expanders.ops import Tensor, expander, expect_axes, expect_broadcastable, expect_multiple, expect_shape
+from expanders.ir.node import Attrs
+from expanders.ops import (
+    ANY,
+    Alias,
+    Tensor,
+    assumes,
+    expander,
+    expect_axes,
+    expect_broadcastable,
+    expect_multiple,
+    expect_shape,
+)
 from expanders.ops.attention.heads import attend, attention_scores, causal_mask, masked
+from expanders.wire.attrs import Inputs
 
 Mask = Annotated[Tensor, InputAnnotation("float or bool", dtypes.FLOATS | dtypes.BOOLS)]
 
@@ -16,7 +28,20 @@ def _expect_heads(q: Tensor, k: Tensor, v: Tensor) -> None:
     expect_multiple(q, 1, k.shape[1], f"the heads of q must be a multiple of the {k.shape[1]} of k and v")
 
 
+def _heads(inputs: Inputs, attrs: Attrs) -> object:
+    return inputs[0].shape[1:2]
+
+
 @expander("ScaledDotProductAttention")
+@assumes(
+    enable_gqa=ANY,
+    input_layout="BNSD",
+    sparse_mode=0,
+    num_heads=_heads,
+    head_num=_heads,
+    q_num_heads=_heads,
+    kv_num_heads=lambda inputs, attrs: inputs[1].shape[1:2],
+)
 def expand_scaleddotproductattention(
     q: Tensor,
     k: Tensor,
@@ -24,7 +49,7 @@ def expand_scaleddotproductattention(
     mask: Optional[Mask] = None,
     *,
     is_causal: bool = False,
-    scale: Optional[float] = None,
+    scale: Annotated[Optional[float], Alias("scale_value")] = None,
 ) -> Tensor:
     """Softmax(scale q k^T + mask) v on [batch, heads, length, size]; scale is 1/sqrt(size) if null.
 

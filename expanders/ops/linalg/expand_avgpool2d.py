@@ -1,8 +1,8 @@
 import operator
-from typing import Optional, Union
+from typing import Annotated, Optional, Union
 
-from expanders.ops import ChannelsLast, Sizes, Steps, Tensor, expander, iota, maximum, minimum
-from expanders.ops.linalg.pooling import Windows, windows_of
+from expanders.ops import Alias, ChannelsLast, Sizes, Steps, Tensor, assumes, expander, iota, maximum, minimum
+from expanders.ops.linalg.pooling import Windows, both_ends, pad_modes, windows_of
 from expanders.primitives.slicing import pad_axis
 
 
@@ -24,12 +24,13 @@ def _counts(windows: Windows, include_padding: bool, dtype: str) -> Union[Tensor
 
 
 @expander("AvgPool2D")
+@assumes(pad_mode=pad_modes, pads=both_ends, divisor_override=0)
 def expand_avgpool2d(
     x: Tensor,
     *,
     kernel_size: Steps,
-    stride: Optional[Steps] = None,
-    padding: Sizes = (0, 0),
+    stride: Annotated[Optional[Steps], Alias("strides")] = None,
+    padding: Annotated[Sizes, Alias("pad")] = (0, 0),
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     channels_last: ChannelsLast = False,

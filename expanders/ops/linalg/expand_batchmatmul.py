@@ -1,10 +1,11 @@
 from typing import Optional
 
-from expanders.ops import DType, Numeric, Tensor, expander
+from expanders.ops import DType, Numeric, Tensor, assumes, expander
 from expanders.ops.linalg.products import product
 
 
 @expander("BatchMatMul", returns="c: dst_type")
+@assumes(alpha=1, has_bias=False)
 def expand_batchmatmul(
     a: Numeric,
     b: Numeric,

@@ -2,15 +2,19 @@ from math import prod
 from typing import Annotated
 
 from expanders.ir import sizes
+from expanders.ir.node import Attrs
 from expanders.ir.shapes import Shape
 from expanders.ops import (
+    ANY,
     ChannelsLast,
     Declined,
     InvalidRequest,
+    OneOf,
     Positive,
     Sizes,
     Steps,
     Tensor,
+    assumes,
     choice,
     expander,
     expect_multiple,
@@ -19,6 +23,7 @@ from expanders.ops import (
 )
 from expanders.ops.linalg.products import product, project
 from expanders.primitives.products import taps
+from expanders.wire.attrs import Inputs
 
 PadMode = Annotated[str, choice({"pad": 0, "same": 1, "valid": 2})]
 
@@ -69,7 +74,25 @@ def _in_groups(
     return sum(terms[1:], terms[0]).transpose((1, 0, 2)).reshape((batch, *image, filters))
 
 
+def _padding(inputs: Inputs, attrs: Attrs) -> OneOf:
+    """MindSpore sends zeros beside the pad_list that it has worked out."""
+    return OneOf(0, attrs["pad_list"])
+
+
 @expander("Conv2D")
+@assumes(
+    mode=1,
+    kernel_size=ANY,
+    kernel_shape=ANY,
+    bias=False,
+    has_bias=False,
+    padding_mode="zeros",
+    pad=_padding,
+    pads=_padding,
+    padding=_padding,
+    strides=lambda inputs, attrs: OneOf(attrs["stride"], attrs["stride"][2:]),
+    dilations=lambda inputs, attrs: OneOf(attrs["dilation"], attrs["dilation"][2:]),
+)
 def expand_conv2d(
     x: Tensor,
     weight: Tensor,
@@ -100,9 +123,15 @@ def expand_conv2d(
     top, bottom, left, right = pad_list
     padded = x.pad((0, top, left, 0), (0, bottom, right, 0))
     image = _result_image(padded, weight, stride, dilation)
-    same = [(size + step - 1) // step for size, step in zip(x.shape[1:3], stride[2:])]
+    if all(map(sizes.is_known, x.shape[1:3])):
+        same = [(size + step - 1) // step for size, step in zip(x.shape[1:3], stride[2:])]
+        image_is_same = all(map(sizes.agree, image, same))
+    else:
+        # Only the padding that is right for every size will do.
+        spans = [(size - 1) * gap for size, gap in zip(weight.shape[1:3], dilation[2:])]
+        image_is_same = [top + bottom, left + right] == spans
     is_pointwise = weight.shape[1:3] == (1, 1) and stride == (1, 1, 1, 1)
-    if pad_mode == "same" and not is_pointwise and not all(map(sizes.agree, image, same)):
+    if pad_mode == "same" and not is_pointwise and not image_is_same:
         raise Declined(f"pad_mode same needs its padding in pad_list, got {list(pad_list)}", "pad_list")
     if groups > 1:
         y = _in_groups(padded, weight, groups, image, stride, dilation)

@@ -1,10 +1,11 @@
 from typing import Optional
 
-from expanders.ops import DType, Numeric, Tensor, expander
+from expanders.ops import DType, Numeric, Tensor, assumes, expander
 from expanders.ops.linalg.products import product
 
 
 @expander("MatMul", returns="c: dst_type")
+@assumes(alpha=1, has_bias=False)
 def expand_matmul(
     a: Numeric,
     b: Numeric,

@@ -1,8 +1,20 @@
-from typing import Optional
+from typing import Annotated, Optional
 
 from expanders.ir import shapes
-from expanders.ops import ChannelsLast, Numeric, Sizes, Steps, Tensor, concat, expander, maximum
-from expanders.ops.linalg.pooling import Windows, windows_of
+from expanders.ops import (
+    ANY,
+    Alias,
+    ChannelsLast,
+    Numeric,
+    Sizes,
+    Steps,
+    Tensor,
+    assumes,
+    concat,
+    expander,
+    maximum,
+)
+from expanders.ops.linalg.pooling import Windows, both_ends, pad_modes, windows_of
 from expanders.primitives.slicing import along
 
 
@@ -18,12 +30,13 @@ def _padded_with_edges(x: Tensor, windows: Windows) -> Tensor:
 
 
 @expander("MaxPool2D")
+@assumes(pad_mode=pad_modes, pads=both_ends, count_include_pad=ANY)
 def expand_maxpool2d(
     x: Numeric,
     *,
     kernel_size: Steps,
-    stride: Optional[Steps] = None,
-    padding: Sizes = (0, 0),
+    stride: Annotated[Optional[Steps], Alias("strides")] = None,
+    padding: Annotated[Sizes, Alias("pad")] = (0, 0),
     ceil_mode: bool = False,
     channels_last: ChannelsLast = False,
 ) -> Tensor:

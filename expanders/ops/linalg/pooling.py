@@ -4,8 +4,10 @@ import math
 from typing import Callable, NamedTuple, Optional
 
 from expanders.ir import sizes
+from expanders.ir.node import Attrs
 from expanders.ops import InvalidRequest, Tensor, expect_axes
 from expanders.primitives.slicing import along
+from expanders.wire.attrs import Inputs, OneOf
 
 Combine = Callable[[Tensor, Tensor], Tensor]
 
@@ -78,3 +80,13 @@ def windows_of(
         tail = min(pad + step - 1, taps - 1) if ceil_mode else pad
         found.append(Windows(axis, size, taps, step, (pad + size + tail - taps) // step + 1, pad, tail))
     return found[::-1]
+
+
+def pad_modes(inputs: Inputs, attrs: Attrs) -> OneOf:
+    """MindSpore's modes that ask for no other padding than the op's."""
+    return OneOf("pad") if any(attrs["padding"]) else OneOf("pad", "valid")
+
+
+def both_ends(inputs: Inputs, attrs: Attrs) -> object:
+    """The op's padding as ONNX's pads has it."""
+    return ((attrs["padding"] or (0,)) * 4)[:4]

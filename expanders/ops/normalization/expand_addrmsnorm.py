@@ -1,8 +1,11 @@
-from expanders.ops import NonNegative, Tensor, expander, expect_shape
+from expanders.ops import NonNegative, Tensor, assumes, expander, expect_shape
+from expanders.ops.expectations import last_axis
 from expanders.ops.normalization.expand_rmsnorm import expand_rmsnorm
+from expanders.ops.normalization.layers import normalized_shape
 
 
 @expander("AddRmsNorm", returns="y, rstd: float32, sum")
+@assumes(axis=last_axis, dim=last_axis, normalized_shape=normalized_shape)
 def expand_addrmsnorm(
     a: Tensor, b: Tensor, gamma: Tensor, *, epsilon: NonNegative = 1e-6
 ) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,10 +1,17 @@
-from expanders.ops import ChannelsLast, Fraction, NonNegative, OnCpu, Tensor, expander, rsqrt
+from expanders.ops import ABSENT, ChannelsLast, Fraction, NonNegative, OnCpu, Tensor, assumes, expander, rsqrt
 from expanders.ops.channels import Channels
 from expanders.ops.moments import moments
 from expanders.ops.normalization.batches import normalise, update_running
 
 
 @expander("BatchNorm", returns="y, mean': mean, variance': variance, batch_mean: scale, saved: scale")
+# In ONNX's training_mode, momentum weighs the old value.
+@assumes(
+    affine=True,
+    track_running_stats=True,
+    spatial=1,
+    training_mode=lambda inputs, attrs: ABSENT if attrs["is_training"] else 0,
+)
 def expand_batchnorm(
     x: Tensor,
     scale: Tensor,

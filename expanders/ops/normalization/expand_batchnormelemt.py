@@ -1,9 +1,10 @@
-from expanders.ops import ChannelsLast, Tensor, expander
+from expanders.ops import ANY, ChannelsLast, Tensor, assumes, expander
 from expanders.ops.channels import Channels
 from expanders.ops.normalization.batches import normalise
 
 
 @expander("BatchNormElemt")
+@assumes(eps=ANY, epsilon=ANY)
 def expand_batchnormelemt(
     x: Tensor,
     weight: Tensor,

@@ -1,8 +1,20 @@
-from expanders.ops import AnyTensor, ChannelsLast, NonNegative, OnCpu, Tensor, expander, expect_shape, rsqrt
+from expanders.ops import (
+    ANY,
+    AnyTensor,
+    ChannelsLast,
+    NonNegative,
+    OnCpu,
+    Tensor,
+    assumes,
+    expander,
+    expect_shape,
+    rsqrt,
+)
 from expanders.ops.channels import Channels
 
 
 @expander("BatchNormGrad", returns="dx, dscale: scale, dbias: scale")
+@assumes(momentum=ANY)
 def expand_batchnormgrad(
     dy: Tensor,
     x: Tensor,

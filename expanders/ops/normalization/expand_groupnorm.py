@@ -1,18 +1,29 @@
-from typing import Optional
+from typing import Annotated, Optional
 
 from expanders.ir import shapes
-from expanders.ops import ChannelsLast, NonNegative, Positive, Tensor, expander, expect_multiple, rsqrt
+from expanders.ops import (
+    Alias,
+    ChannelsLast,
+    NonNegative,
+    Positive,
+    Tensor,
+    assumes,
+    expander,
+    expect_multiple,
+    rsqrt,
+)
 from expanders.ops.channels import Channels
 from expanders.ops.moments import moments
 
 
 @expander("GroupNorm")
+@assumes(affine=lambda inputs, attrs: len(inputs) > 1)
 def expand_groupnorm(
     x: Tensor,
     weight: Optional[Tensor] = None,
     bias: Optional[Tensor] = None,
     *,
-    num_groups: Positive,
+    num_groups: Annotated[Positive, Alias("groups", "group")],
     eps: NonNegative = 1e-5,
     channels_last: ChannelsLast = False,
 ) -> Tensor:

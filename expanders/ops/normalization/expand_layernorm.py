@@ -1,10 +1,11 @@
 from expanders.expansion.cell import listed
-from expanders.ops import Axis, NonNegative, Tensor, expander, expect_shape, rsqrt, with_derivative
+from expanders.ops import Axis, NonNegative, Tensor, assumes, expander, expect_shape, rsqrt, with_derivative
 from expanders.ops.moments import moments
-from expanders.ops.normalization.layers import axes_from
+from expanders.ops.normalization.layers import axes_from, norm_axis, normalized_shape
 
 
 @expander("LayerNorm", returns="y, mean: gamma, variance: gamma")
+@assumes(axis=norm_axis, normalized_shape=normalized_shape, elementwise_affine=True, bias=True)
 def expand_layernorm(
     x: Tensor,
     gamma: Tensor,

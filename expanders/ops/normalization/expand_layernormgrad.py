@@ -1,11 +1,12 @@
 from typing import Annotated
 
 from expanders.expansion.annotations import FlatDefault
-from expanders.ops import Axis, NonNegative, Tensor, expander, expect_shape, rsqrt
-from expanders.ops.normalization.layers import axes_from, statistic_shape
+from expanders.ops import Axis, NonNegative, Tensor, assumes, expander, expect_shape, rsqrt
+from expanders.ops.normalization.layers import axes_from, norm_axis, normalized_shape, statistic_shape
 
 
 @expander("LayerNormGrad", returns="dx, dgamma: gamma, dbeta: gamma")
+@assumes(axis=norm_axis, normalized_shape=normalized_shape)
 def expand_layernormgrad(
     x: Tensor,
     dy: Tensor,

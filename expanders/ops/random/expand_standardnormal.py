@@ -1,9 +1,19 @@
 from typing import Optional
 
-from expanders.ops import Declined, Integral, InvalidRequest, OutputShape, Tensor, expander, primitives
+from expanders.ops import (
+    Declined,
+    Integral,
+    InvalidRequest,
+    OutputShape,
+    Tensor,
+    assumes,
+    expander,
+    primitives,
+)
 
 
 @expander("StandardNormal")
+@assumes(mean=0, std=1)
 def expand_standardnormal(
     sizes: Optional[Integral] = None, *, seed: int = 0, seed2: int = 0, shape: OutputShape = None
 ) -> Tensor:

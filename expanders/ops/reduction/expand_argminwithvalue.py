@@ -1,8 +1,9 @@
-from expanders.ops import Axis, Numeric, Tensor, expander, primitives
+from expanders.ops import Axis, Numeric, Tensor, assumes, expander, primitives
 from expanders.ops.reduction.extremum import found_at
 
 
 @expander("ArgMinWithValue", returns="index, value")
+@assumes(output_type="int32")
 def expand_argminwithvalue(x: Numeric, *, axis: Axis = 0, keep_dims: bool = False) -> tuple[Tensor, Tensor]:
     """The first position and the value of the minimum along axis."""
     index = x.reduce(primitives.Argmin, axis, keep_dims)

@@ -1,10 +1,15 @@
+from typing import Annotated
+
 from expanders.ir import shapes
-from expanders.ops import Axes, Tensor, expander, full, maximum
+from expanders.ops import Alias, Axes, Tensor, assumes, expander, full, maximum
 from expanders.ops.moments import moments
 
 
 @expander("Var")
-def expand_var(x: Tensor, *, dim: Axes = None, correction: float = 1, keepdim: bool = False) -> Tensor:
+@assumes(unbiased=lambda inputs, attrs: attrs["correction"])
+def expand_var(
+    x: Tensor, *, dim: Axes = None, correction: Annotated[float, Alias("ddof")] = 1, keepdim: bool = False
+) -> Tensor:
     """sum((x - mean)^2) over dim, divided by the count less correction, or by 0 if that is negative."""
     x = x.reshape(shapes.stored(x.shape))
     _, centred, _ = moments(x, x.axes(dim))

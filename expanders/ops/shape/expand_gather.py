@@ -1,8 +1,10 @@
 from expanders.ir import shapes
-from expanders.ops import AnyTensor, Axis, Declined, Integral, Tensor, expander, primitives
+from expanders.ops import ABSENT, AnyTensor, Axis, Declined, Integral, Tensor, assumes, expander, primitives
 
 
 @expander("Gather")
+# With dim, PyTorch's gather takes single elements.
+@assumes(dim=ABSENT, dims=ABSENT)
 def expand_gather(x: AnyTensor, indices: Integral, *, axis: Axis = 0, batch_dims: int = 0) -> Tensor:
     """Takes indices along axis. A batch_dims other than 0 is declined."""
     if batch_dims:

@@ -2,10 +2,11 @@ from typing import Optional
 
 from expanders.ir import shapes
 from expanders.ir.shapes import UNKNOWN
-from expanders.ops import AnyTensor, Axis, Count, Declined, Tensor, expander, primitives
+from expanders.ops import ANY, AnyTensor, Axis, Count, Declined, Tensor, assumes, expander, primitives
 
 
 @expander("RepeatInterleaveInt")
+@assumes(output_size=ANY)
 def expand_repeatinterleaveint(x: AnyTensor, *, repeats: Count, dim: Optional[Axis] = None) -> Tensor:
     """Each slice along dim, repeats times in a row; without dim, x is flattened first."""
     if repeats == 0:

@@ -1,8 +1,19 @@
 from expanders.ir.sizes import surely_less
-from expanders.ops import AnyTensor, Declined, Ints, InvalidRequest, Sizes, Tensor, expander, primitives
+from expanders.ops import (
+    AnyTensor,
+    Declined,
+    Ints,
+    InvalidRequest,
+    Sizes,
+    Tensor,
+    assumes,
+    expander,
+    primitives,
+)
 
 
 @expander("Slice")
+@assumes(strides=1, steps=1, axes=lambda inputs, attrs: tuple(range(len(inputs[0].shape))))
 def expand_slice(x: AnyTensor, *, begin: Sizes, size: Ints) -> Tensor:
     """size elements from begin on each axis; a size of -1 runs to the end."""
     for name, values in (("begin", begin), ("size", size)):

@@ -1,13 +1,12 @@
 from typing import Annotated
 
-from expanders.expansion.annotations import Alias
 from expanders.ir import shapes
 from expanders.ir.shapes import UNKNOWN
-from expanders.ops import AnyTensor, Declined, Sizes, Tensor, expander, primitives
+from expanders.ops import Alias, AnyTensor, Declined, Sizes, Tensor, expander, primitives
 
 
 @expander("Tile")
-def expand_tile(x: AnyTensor, *, multiples: Annotated[Sizes, Alias("dims")]) -> Tensor:
+def expand_tile(x: AnyTensor, *, multiples: Annotated[Sizes, Alias("repeats")]) -> Tensor:
     """Repeats x by multiples, aligned at the last axis."""
     if 0 in multiples:
         raise Declined(f"the result must have elements, got multiples {list(multiples)}", "multiples")
