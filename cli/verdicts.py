@@ -29,8 +29,10 @@ def run_checks(check: Callable[[Item], Verdict], items: Sequence[Item], jobs: in
             if verdict.status or verdict.summary:
                 heading = f"{_LABELS.get(verdict.status, 'FAIL')} {verdict.name}: {verdict.summary}"
                 streams.echo(map(one_line, [heading, *(f"  {line}" for line in verdict.details)]))
-    failed = sum(verdict.status != 0 for verdict in verdicts)
-    streams.echo([f"{len(verdicts) - failed} passed, {failed} failed"])
+    passed = sum(verdict.status == 0 for verdict in verdicts)
+    declined = sum(verdict.is_declined for verdict in verdicts)
+    total = f"{passed} passed, {len(verdicts) - passed - declined} failed"
+    streams.echo([f"{total}, {declined} declined" if declined else total])
     return verdicts
 
 

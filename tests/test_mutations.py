@@ -16,7 +16,7 @@ from expanders import ExpanderError, InvalidRequest
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.render import picture, text
-from expanders.verify import comparison, rules, samples, stand_ins
+from expanders.verify import equivalence, rules, samples, stand_ins
 from expanders.verify.expansions import verify
 from expanders.vm.interpreter import execute
 from expanders.vm.planning import plan
@@ -158,7 +158,7 @@ def try_graph(expansion, document):
         assert text.lines(graph)
         assert picture.dot(graph)
         ours_only(verify, "", expansion, document, 0, MEMORY)
-        ours_only(comparison.functional_difference, graph, load(expansion.graph.dump()), None, 0, MEMORY)
+        ours_only(equivalence.difference, graph, load(expansion.graph.dump()), None, 0, MEMORY)
         planned = ours_only(plan, graph, [stand_ins.sized(node.shape) for node in graph.inputs])
         if planned and planned.peak_bytes < MEMORY:
             ours_only(execute, planned, samples.for_plan(planned, "positive", 0))

@@ -8,7 +8,7 @@ import pytest
 import expanders
 from expanders.expansion.dispatch import expansion_of
 from expanders.verify import samples
-from expanders.verify.comparison import functional_difference
+from expanders.verify.equivalence import difference
 from expanders.verify.expansions import verify
 from expanders.vm import memory
 from expanders.wire.loading import load
@@ -41,13 +41,13 @@ def by_id(rows):
 @by_id(RIGHT)
 def test_a_right_graph_of_the_original_is_equivalent_to_ours(row):
     call, ours = expansion_of(CASES[row["id"]]["request"])
-    difference = functional_difference(load(row["reply"]), load(ours.dump()), call, 0, memory.DEFAULT_LIMIT)
+    found = difference(load(row["reply"]), load(ours.dump()), call, 0, memory.DEFAULT_LIMIT)
     # The original's Gather has the right values, but declares x with the result's size on the axis.
     misdeclared = {
         "Gather-0": "input 0 is f32[2,6,4] and f32[2,5,4]",
         "Gather-1": "input 0 is i32[3,6,2] and i32[3,5,2]",
     }
-    assert difference == misdeclared.get(row["id"])
+    assert found == misdeclared.get(row["id"])
 
 
 @by_id(WRONG)

@@ -4,7 +4,8 @@ import click
 
 from expanders.expansion import names
 from expanders.verify import diff as text_diff
-from expanders.verify.comparison import functional_difference, interface_differences, json_difference
+from expanders.verify.diff import interface_differences, json_difference
+from expanders.verify.equivalence import difference
 
 from .. import options, streams
 from ..graph_files import read_graph
@@ -50,7 +51,7 @@ def diff(
         if mismatch := next(interface_differences(graph, first.graph), None):
             raise click.UsageError(f"--request is not for these graphs: {mismatch}.")
     with about(f"{streams.source_name(a)} and {streams.source_name(b)}"):
-        in_values = functional_difference(first.graph, second.graph, call, seed, max_memory)
+        in_values = difference(first.graph, second.graph, call, seed, max_memory)
     heading = (
         f"different: {in_values}"
         if in_values

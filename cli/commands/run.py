@@ -1,17 +1,20 @@
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Optional
 
 import click
 import numpy as np
 
+from expanders.expansion import names
 from expanders.expansion.backward import backward_of_call
-from expanders.ir.arrays import Array
+from expanders.expansion.call import Call
+from expanders.ir.arrays import Array, Outcome
+from expanders.ir.graph import Graph
 from expanders.ir.shapes import stored
 from expanders.ir.text import type_text
 from expanders.render import values
 from expanders.support.errors import InvalidGraph
 from expanders.verify import archive, samples, stand_ins
-from expanders.verify.verification import labelled
 from expanders.vm import memory
 from expanders.vm.interpreter import execute, fit_inputs
 from expanders.vm.planning import Plan, plan
@@ -72,13 +75,19 @@ def run(
         # An archive is for programs, which know the names in the reply.
         streams.write(output, archive.pack(load(loaded.document) if loaded.call else graph, outcome))
     else:
-        streams.echo(
-            f"{label}: {node.name} {type_text(node)}  {values.summary(value)}"
-            for label, (node, value) in labelled(
-                None if view["grad"] else loaded.call, graph, outcome
-            ).items()
-            if value is not None
-        )
+        streams.echo(_summaries(None if view["grad"] else loaded.call, graph, outcome))
+
+
+def _summaries(call: Optional[Call], graph: Graph, outcome: Outcome) -> Iterator[str]:
+    rows = [
+        (names.output_label(call, at, len(graph.outputs)), graph.outputs[at], value)
+        for at, value in enumerate(outcome.outputs)
+    ]
+    rows += [
+        (f"written {names.input_label(call, at)}", graph.inputs[at], value)
+        for at, value in outcome.writes.items()
+    ]
+    return (f"{label}: {node.name} {type_text(node)}  {values.summary(value)}" for label, node, value in rows)
 
 
 def _read_inputs(path: str, loaded: GraphFile, max_memory: int) -> "list[Array]":

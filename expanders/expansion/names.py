@@ -53,3 +53,12 @@ def input_names(call: Call) -> list[str]:
 def output_names(call: Call, count: int) -> list[str]:
     declared = [each.name for each in call.cell.signature.outputs]
     return declared if count == len(declared) else [f"{declared[0]}{at + 1}" for at in range(count)]
+
+
+def input_label(call: Call | None, position: int) -> str:
+    return f"input {position}" + (f" ({call.cell.signature.input_at(position).name})" if call else "")
+
+
+def output_label(call: Call | None, position: int, count: int) -> str:
+    declared = call.cell.signature.outputs if call else ()
+    return f"output {position}" + (f" ({declared[position].name})" if len(declared) == count else "")

@@ -1,14 +1,17 @@
-"""The lines in which two graphs' text forms differ, however tensors are numbered and steps ordered."""
+"""Where two graphs differ as written: in their JSON, in their interfaces, and in their steps."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
+from typing import Any
 
 from expanders.expansion.names import tensors_of, unused
+from expanders.ir import formats, shapes
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.text import graph_lines, type_text
+from expanders.support.errors import brief
 
 _MOST_LINES = 24
 # difflib can take quadratic time, so it sees only this many steps from where the graphs part.
@@ -18,8 +21,45 @@ _WINDOW = 1000
 Pairs = dict[Node, Node]
 
 
+def json_difference(a: Any, b: Any) -> str | None:
+    """The first place where two JSON values differ, whatever their key order."""
+    pending = [("$", a, b)]
+    while pending:
+        path, a, b = pending.pop()
+        if isinstance(a, dict) and isinstance(b, dict):
+            if a.keys() != b.keys():
+                return f"{path}: only one has the key {min(a.keys() ^ b.keys())}"
+            pending += [(f"{path}.{key}", a[key], b[key]) for key in reversed(a)]
+        elif isinstance(a, list) and isinstance(b, list):
+            if len(a) != len(b):
+                return f"{path}: {len(a)} and {len(b)} items"
+            pending += [(f"{path}[{index}]", a[index], b[index]) for index in reversed(range(len(a)))]
+        elif a != b or isinstance(a, bool) != isinstance(b, bool):
+            return f"{path}: {brief(a)} and {brief(b)}"
+    return None
+
+
+def interface_differences(a: Graph, b: Graph) -> Iterator[str]:
+    for side, first, second in (("input", a.inputs, b.inputs), ("output", a.outputs, b.outputs)):
+        if len(first) != len(second):
+            yield f"{len(first)} and {len(second)} {side}s"
+            continue
+        for position, pair in enumerate(zip(first, second)):
+            if _storage(pair[0]) != _storage(pair[1]):
+                yield f"{side} {position} is {type_text(pair[0])} and {type_text(pair[1])}"
+
+
+def _storage(node: Node) -> tuple[object, ...]:
+    # DefaultFormat, ND and NCHW are three names for one layout. In NHWC the same axes mean other things.
+    is_usual = node.format in formats.PLAIN - formats.CHANNELS_LAST
+    return shapes.stored(node.shape), node.dtype, None if is_usual else node.format
+
+
 def lines(old: Graph, new: Graph, old_name: str, new_name: str) -> list[str]:
-    """Renames the new graph's tensors after their counterparts in the old one."""
+    """The lines in which the text forms differ, however tensors are numbered and steps are ordered.
+
+    It renames the new graph's tensors after their counterparts in the old one.
+    """
     pairs: Pairs = dict(zip(new.inputs, old.inputs))
     _pair_equal_values(old, new, pairs)
     _pair_similar_steps(old, new, pairs)

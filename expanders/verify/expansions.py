@@ -8,9 +8,9 @@ from expanders.expansion.dispatch import Expansion
 from expanders.expansion.options import DEFAULTS, Options
 from expanders.support.errors import InvalidGraph
 from expanders.verify import composite, rules
-from expanders.verify.comparison import interface_differences
-from expanders.verify.values import Comparison, Finding, Settings, at_a_size_that_runs
-from expanders.verify.verdicts import Verdict
+from expanders.verify.comparison import Comparison, Settings, at_a_size_that_runs
+from expanders.verify.diff import interface_differences
+from expanders.verify.verdicts import Finding, Verdict
 from expanders.vm import memory
 from expanders.wire.document import Json
 from expanders.wire.loading import load
@@ -57,7 +57,4 @@ def verify(
     except InvalidGraph as error:
         findings.append(Finding(str(error)))
     subject = call.cell.name if call else "a composite graph"
-    summary = f"the gradient of {subject}" if options.backward else subject
-    return Verdict(
-        name, int(any(each.is_fault for each in findings)), summary, [each.line for each in findings]
-    )
+    return Verdict.of(name, f"the gradient of {subject}" if options.backward else subject, findings)

@@ -12,8 +12,8 @@ from expanders.expansion.dispatch import Expansion, expansion_of
 from expanders.expansion.options import Options
 from expanders.support import files
 from expanders.support.errors import ExpanderError, explain
-from expanders.verify.comparison import Change, json_difference
-from expanders.verify.verdicts import Verdict
+from expanders.verify.diff import json_difference
+from expanders.verify.verdicts import Change, Verdict
 from expanders.wire.document import MAX_GRAPH_BYTES, Json, parse, parse_request_or_graph
 
 # `null`, with room for a byte order mark and white space.
@@ -123,7 +123,7 @@ def _change(path: str, actual: Json, source: Json, expansion: Expansion, mode: M
         if json_difference(expected, actual) is None:
             return None
         # This brings NumPy, which a run without a mismatch does not wait for.
-        from expanders.verify.changes import classify
+        from expanders.verify.equivalence import classify
 
         return classify(expected, path, expansion, source, mode.options, mode.max_memory)
     except files.FileError:

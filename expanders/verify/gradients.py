@@ -15,10 +15,10 @@ import numpy as np
 from expanders.ir import dtypes
 from expanders.ir.arrays import Array, rounded, widest
 from expanders.support.errors import Declined
-from expanders.verify import half_precision, perturbation, tolerances
-from expanders.verify.measurement import Measurement, most_telling, on
-from expanders.verify.references import Oracle
-from expanders.verify.tolerances import Worst
+from expanders.verify import half_precision, tolerances
+from expanders.verify.references import Reference
+from expanders.verify.trials import place
+from expanders.verify.verdicts import Measurement, Worst
 from expanders.vm.interpreter import execute
 from expanders.vm.planning import Plan
 
@@ -44,28 +44,29 @@ class _Slope(NamedTuple):
     gap: float
 
 
-def measure(oracle: Oracle, planned: Plan, interface: Interface, seed: int) -> list[Measurement]:
-    """The most telling element of each gradient."""
+def measure(reference: Reference, planned: Plan, interface: Interface, seed: int) -> list[Measurement]:
     found: list[Measurement] = []
-    for regime in oracle.gradient_regimes:
+    for kind in reference.gradient_kinds:
         with np.errstate(all="ignore"):
-            found += _Trial(oracle, planned, interface, regime, seed).measure()
+            found += _Differences(reference, planned, interface, kind, seed).measure()
     measured = {each.label for each in found}
-    for label in _labels(oracle, interface):
+    for label in _labels(reference, interface):
         if label not in measured:
             raise Declined(f"{label}: the definition has no finite derivative on any of the inputs drawn")
-    return most_telling(found)
+    return found
 
 
-def _labels(oracle: Oracle, interface: Interface) -> list[str]:
-    return [f"gradient of {oracle.input_label(at)}" for at in interface.wrt]
+def _labels(reference: Reference, interface: Interface) -> list[str]:
+    return [f"gradient of {reference.input_label(at)}" for at in interface.wrt]
 
 
-class _Trial:
-    def __init__(self, oracle: Oracle, planned: Plan, interface: Interface, regime: str, seed: int) -> None:
-        self.oracle, self.planned, self.interface, self.regime = oracle, planned, interface, regime
+class _Differences:
+    def __init__(
+        self, reference: Reference, planned: Plan, interface: Interface, kind: str, seed: int
+    ) -> None:
+        self.reference, self.planned, self.interface, self.kind = reference, planned, interface, kind
         self.random = np.random.default_rng(seed)
-        self.inputs = oracle.draw(regime, seed)
+        self.inputs = reference.draw(kind, seed)
         self.outputs = self._outputs(self.inputs)
         count = len(self.inputs)
         # An output that has no meaning, or that overflows, is fed no gradient.
@@ -78,7 +79,7 @@ class _Trial:
         self.gradients = self._widened_run([*self.inputs, *self.seeds])
 
     def _outputs(self, inputs: Sequence[Array]) -> list[Array]:
-        outputs = self.oracle.unrounded(inputs).outputs
+        outputs = self.reference.unrounded(inputs).outputs
         return [np.array(np.nan) if outputs[at] is None else outputs[at] * 1.0 for at in self.interface.of]
 
     def _widened_run(self, inputs: Sequence[Array]) -> list[Array]:
@@ -91,9 +92,9 @@ class _Trial:
         )
 
     def measure(self) -> Iterator[Measurement]:
-        narrow_step = half_precision.narrow_step(self.planned.graph, self.oracle.rounds_early)
+        narrow_step = half_precision.narrow_step(self.planned.graph, self.reference.rounds_early)
         declared = execute(self.planned, [*self.inputs, *self.seeds]).outputs if narrow_step else ()
-        for index, label in enumerate(_labels(self.oracle, self.interface)):
+        for index, label in enumerate(_labels(self.reference, self.interface)):
             worst, cause = self._formula(index), ""
             if worst is None:
                 continue
@@ -102,7 +103,7 @@ class _Trial:
                 allowed = tolerances.relative_allowance(want, dtype, faithful=True)
                 rounding = tolerances.worst(declared[index], want, dtype, allowed)
                 worst, cause = (worst, "") if rounding.is_right else (rounding, narrow_step)
-            yield Measurement(label, on(self.regime, worst), worst, cause)
+            yield Measurement(label, place(self.kind, worst), worst, cause)
 
     def _formula(self, index: int) -> Worst | None:
         """None where the definition has no derivative to compare with."""
@@ -148,16 +149,16 @@ class _Trial:
     @cached_property
     def _floor(self) -> float:
         """The outputs' own rounding errors, against which a smaller slope means nothing."""
-        sizes = [np.abs(y) + self.oracle.absolute_near_zero for y in self.outputs]
+        sizes = [np.abs(y) + self.reference.absolute_near_zero for y in self.outputs]
         size = float(np.linalg.norm(self._weighted(sizes)))
-        return perturbation.CONDITIONING * _ROUNDING * size + self.oracle.uncertainty / _STEP
+        return tolerances.CONDITIONING * _ROUNDING * size + self.reference.uncertainty / _STEP
 
     @cached_property
     def _perturbed_gradients(self) -> list[list[Array]]:
         """Gradients are linear in the seeds, so scaling these changes only how each step rounds."""
         runs = []
         for salt, scale in enumerate((1.1, 1.3, 1.7, 1.9)):
-            inputs = [perturbation.keeping_ties(x, 4 * _ROUNDING, salt) for x in self.inputs]
+            inputs = [tolerances.keeping_ties(x, 4 * _ROUNDING, salt) for x in self.inputs]
             gradients = self._widened_run([*inputs, *(scale * widest(dy) for dy in self.seeds)])
             runs.append([gradient / scale for gradient in gradients])
         return runs
@@ -174,7 +175,7 @@ class _Trial:
         if error > allowed:
             # Where terms cancel, the gradient's rounding errors are not small beside it.
             others = [gradients[index] * direction for gradients in self._perturbed_gradients]
-            allowed += perturbation.CONDITIONING * np.linalg.norm(perturbation.spread(terms, others))
+            allowed += tolerances.CONDITIONING * np.linalg.norm(tolerances.spread(terms, others))
         return float(error / allowed)
 
     def _element(self, index: int, direction: Array, excess: float) -> Worst:

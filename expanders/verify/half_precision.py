@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 
+import numpy as np
+
 from expanders.ir import dtypes, shapes
+from expanders.ir.arrays import Array, over
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
+from expanders.vm.interpreter import execute
+from expanders.vm.planning import Plan
 
 # For the interpreter's `computed_as`.
 WIDENED = dict.fromkeys(dtypes.HALVES, "float32")
@@ -21,6 +26,26 @@ def half_accumulations(graph: Graph) -> Iterator[Node]:
             before, after = node.operands[0].shape, node.shape
             if not shapes.is_static(before) or prod(before) > 2 * prod(after):
                 yield node
+
+
+def inexact_accumulation(planned: Plan, trials: Iterable[Sequence[Array]]) -> Node | None:
+    """The first of those that can round. A sum that picks one term out of zeros, as a lookup does, cannot."""
+    suspects = list(half_accumulations(planned.graph))
+    terms: dict[Node, Array] = dict.fromkeys([node.operands[0] for node in suspects], np.ones(0))
+
+    def keep(node: Node, value: Array) -> Array:
+        if node in terms:
+            terms[node] = value
+        return value
+
+    for inputs in trials if suspects else ():
+        execute(planned, inputs, observe=keep)
+        for node in suspects:
+            if node.op != "ReduceSum" or node.operands[0].primitive is None:
+                return node
+            if np.max(np.count_nonzero(terms[node.operands[0]], over(node.attrs["axis"]))) > 1:
+                return node
+    return None
 
 
 def early_roundings(graph: Graph) -> Iterator[tuple[Node, Node]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,9 @@ from expanders.vm import definitions
 from expanders.vm.definitions import FusedStep
 from expanders.vm.planning import Plan, Step, plan
 
-Regime = Callable[[np.random.Generator, Shape], Any]
+Kind = Callable[[np.random.Generator, Shape], Any]
 
-REGIMES: dict[str, Regime] = {
+KINDS: dict[str, Kind] = {
     "ordinary": lambda random, shape: 1.5 * random.standard_normal(shape),
     # Few distinct values, so that zeros, ties and kinks are hit.
     "tied": lambda random, shape: random.integers(-6, 7, shape) / 2,
@@ -37,16 +38,42 @@ REGIMES: dict[str, Regime] = {
     # Ordinary, but for an op's first input, whose rows have no variance.
     "constant": lambda random, shape: 1.5 * random.standard_normal(shape),
 }
+# Beside and between some given numbers, where a threshold may be.
+NEAR_CONSTANTS = "near-constant"
+OF_AN_OP = ("ordinary", "tied", "small", "tiny", "wide", "large", "large positive", "constant")
 # The float64 arrays alive at once while an input is drawn.
 COPIES = 3
 # Of one tensor. A limit keeps a chain of Concats linear.
 _MOST_ORIGINS = 64
 
 
-def _draw(random: np.random.Generator, regime: str, shape: Shape, dtype: str) -> Array:
-    values = np.asarray(REGIMES[regime](random, shape))
+def constants_of(graph: Graph) -> set[float]:
+    """The sizes of the numbers among a graph's operands and attrs."""
+    values = [x.value for node in graph.nodes for x in node.operands if x.is_constant]
+    values += [value for node in graph.nodes for value in node.attrs.values()]
+    return {abs(each) for each in values if type(each) in (int, float) and np.isfinite(float(each))}
+
+
+def _near(constants: Sequence[float], random: np.random.Generator, shape: Shape) -> Array:
+    known = np.sort(constants or [1])
+    middles = (known[1:] + known[:-1]) / 2
+    choices = np.concatenate([known * 0.99, known * 1.01, known * 0.9999, known * 1.0001, middles])
+    # Not on a constant itself, which two graphs may hold to different precisions.
+    jitter = random.uniform(1 - 1e-5, 1 + 1e-5, shape)
+    return np.asarray(random.choice([-1, 1], shape) * random.choice(choices, shape) * jitter)
+
+
+def _generator(kind: str, seed: int) -> np.random.Generator:
+    return np.random.default_rng([seed, [*KINDS, NEAR_CONSTANTS].index(kind)])
+
+
+def draw(
+    random: np.random.Generator, kind: str, shape: Shape, dtype: str, constants: Sequence[float] = ()
+) -> Array:
+    numbers = partial(_near, constants) if kind == NEAR_CONSTANTS else KINDS[kind]
+    values = np.asarray(numbers(random, shape))
     if dtype in dtypes.COMPLEXES:
-        values = values + 1j * REGIMES[regime](random, shape)
+        values = values + 1j * numbers(random, shape)
     elif dtype == "bool":
         values = random.random(shape) < 0.5
     elif dtype in dtypes.INTEGERS:
@@ -63,13 +90,14 @@ def within(values: Any, dtype: str) -> Array:
     return rounded(values, dtype)
 
 
-def for_call(call: Call, regime: str, seed: int) -> list[Array]:
+def for_call(call: Call, kind: str, seed: int, constants: Sequence[float] = ()) -> list[Array]:
     """Logical inputs from the op's domain."""
-    random = np.random.default_rng([seed, list(REGIMES).index(regime)])
+    random = _generator(kind, seed)
     arrays = [
-        _draw(random, regime, definitions.logical_shape(tensor), tensor.dtype) for tensor in call.inputs
+        draw(random, kind, definitions.logical_shape(tensor), tensor.dtype, constants)
+        for tensor in call.inputs
     ]
-    if regime == "constant" and arrays and call.inputs[0].dtype in dtypes.FLOATS:
+    if kind == "constant" and arrays and call.inputs[0].dtype in dtypes.FLOATS:
         arrays[0] = within(_constant_rows(random, arrays[0].shape, seed), call.inputs[0].dtype)
     return [within(x, tensor.dtype) for x, tensor in zip(definitions.into_domain(call, arrays), call.inputs)]
 
@@ -88,15 +116,15 @@ def as_stored(call: Call, arrays: Sequence[Array]) -> list[Array]:
     return stored + [rounded(np.zeros(shapes.stored(each.shape)), each.dtype) for each in call.attr_inputs]
 
 
-def for_graph(graph: Graph, regime: str, seed: int) -> list[Array]:
-    return for_plan(plan(graph, stand_ins.input_shapes(graph)), regime, seed)
+def for_graph(graph: Graph, kind: str, seed: int) -> list[Array]:
+    return for_plan(plan(graph, stand_ins.input_shapes(graph)), kind, seed)
 
 
-def for_plan(planned: Plan, regime: str, seed: int) -> list[Array]:
+def for_plan(planned: Plan, kind: str, seed: int, constants: Sequence[float] = ()) -> list[Array]:
     """Inputs within the domain of each node that they reach, directly or by being moved about."""
-    random, inputs = np.random.default_rng([seed, list(REGIMES).index(regime)]), planned.graph.inputs
+    random, inputs = _generator(kind, seed), planned.graph.inputs
     shape_of: dict[Node, Shape] = dict(zip(inputs, planned.input_shapes))
-    arrays = {node: _draw(random, regime, shape, node.dtype) for node, shape in shape_of.items()}
+    arrays = {node: draw(random, kind, shape, node.dtype, constants) for node, shape in shape_of.items()}
     origins: dict[Node, list[Node]] = {node: [node] for node in inputs}
 
     def stand_in(operand: Node) -> Array:
@@ -104,7 +132,7 @@ def for_plan(planned: Plan, regime: str, seed: int) -> list[Array]:
             return np.resize(rounded(operand.value, operand.dtype), operand.shape)
         if origins.get(operand):
             return within(np.resize(arrays[origins[operand][0]], shape_of[operand]), operand.dtype)
-        return _draw(random, regime, shape_of[operand], operand.dtype)
+        return draw(random, kind, shape_of[operand], operand.dtype)
 
     for step in planned.steps:
         node = step.node
