@@ -51,18 +51,19 @@ def read_graph(path: str, how: Options = DEFAULTS, expands_graph: bool = False) 
 def view_options(command: options.Command) -> options.Command:
     """What `read_to_view` takes."""
     grad = click.option("--grad", is_flag=True, help="Take the backward graph.")
-    return options.target(grad(options.gradient(command)))
+    return options.target(options.precision(grad(options.gradient(command))))
 
 
 def read_to_view(
     path: str,
     target: Optional[str],
     without: "tuple[str, ...]",
+    precision: Optional[str],
     grad: bool,
     of: "tuple[str, ...]",
     wrt: "tuple[str, ...]",
 ) -> GraphFile:
     if (of or wrt) and not grad:
         raise click.UsageError("--of and --wrt go with --grad.")
-    how = options.expanding(None, target, without, grad, of, wrt)
-    return read_graph(path, how, expands_graph=target is not None or bool(without) or grad)
+    how = options.expanding(precision, target, without, grad, of, wrt)
+    return read_graph(path, how, expands_graph=bool(target is not None or without or precision or grad))

@@ -47,6 +47,10 @@ def test_a_right_graph_of_the_original_is_equivalent_to_ours(row):
         "Gather-0": "input 0 is f32[2,6,4] and f32[2,5,4]",
         "Gather-1": "input 0 is i32[3,6,2] and i32[3,5,2]",
     }
+    if row["id"].startswith("SoftmaxCrossEntropyWithLogits"):
+        # The original adds 1e-6 to each probability, so its loss never passes -log(1e-6).
+        assert " is 13.81" in found and found.endswith("on wide inputs")
+        return
     assert found == misdeclared.get(row["id"])
 
 

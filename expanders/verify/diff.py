@@ -50,8 +50,9 @@ def interface_differences(a: Graph, b: Graph) -> Iterator[str]:
 
 
 def _storage(node: Node) -> tuple[object, ...]:
-    # DefaultFormat, ND and NCHW are three names for one layout. In NHWC the same axes mean other things.
-    is_usual = node.format in formats.PLAIN - formats.CHANNELS_LAST
+    # DefaultFormat, ND and NCHW are three names for one layout. NHWC is another, for a tensor with such axes.
+    is_channels_last = node.format in formats.CHANNELS_LAST and len(node.shape) > 2
+    is_usual = node.format in formats.PLAIN and not is_channels_last
     return shapes.stored(node.shape), node.dtype, None if is_usual else node.format
 
 

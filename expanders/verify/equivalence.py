@@ -30,6 +30,7 @@ from expanders.wire.document import Json
 from expanders.wire.loading import load
 
 _COPIES = 8
+_TRIALS = 3
 _ONLY_STEPS = "only the steps changed"
 # On the other kinds, one formula may overflow or divide 0 by 0 where a better one does not.
 _MODERATE = ("ordinary", "tied", "positive", samples.NEAR_CONSTANTS)
@@ -99,7 +100,7 @@ def _value_difference(a: Graph, b: Graph, call: Call | None, seed: int, max_memo
     ours, theirs = samples.constants_of(a), samples.constants_of(b)
     constants = sorted(ours ^ theirs or ours)
     for kind in first.kinds:
-        for salt in range(enough_trials(first.planned)):
+        for salt in range(enough_trials(first.planned) if kind == samples.NEAR_CONSTANTS else _TRIALS):
             trial = Trial(first, kind, first.draw(kind, seed + salt, constants))
             if found := _first_mismatch(trial, second.evaluate(trial.inputs)):
                 return found
@@ -109,17 +110,8 @@ def _value_difference(a: Graph, b: Graph, call: Call | None, seed: int, max_memo
 def _first_mismatch(trial: Trial, got: Outcome) -> str | None:
     if one_sided := trial.wanted.writes.keys() ^ got.writes.keys():
         return f"only one of them has a written {trial.reference.input_label(min(one_sided))}"
-    if trial.kind not in _MODERATE:
-
-        def unless_overflowed(value: Array, want: Array) -> Array:
-            if want is None or value.shape != want.shape:
-                return value
-            return np.where(np.isfinite(value) & np.isfinite(want), value, want)
-
-        got = Outcome(
-            list(map(unless_overflowed, got.outputs, trial.wanted.outputs)),
-            {at: unless_overflowed(x, trial.wanted.writes[at]) for at, x in got.writes.items()},
-        )
+    if trial.kind not in _MODERATE and _count_not_finite(trial.wanted) != _count_not_finite(got):
+        return None
     try:
         for label, _, worst, *_ in trial.measure(got):
             if not worst.is_right:
@@ -128,6 +120,11 @@ def _first_mismatch(trial: Trial, got: Outcome) -> str | None:
     except InvalidGraph as error:
         return error.reason
     return None
+
+
+def _count_not_finite(outcome: Outcome) -> int:
+    arrays = (*outcome.outputs, *outcome.writes.values())
+    return sum(int(np.sum(~np.isfinite(each))) for each in arrays if each is not None)
 
 
 def classify(

@@ -19,18 +19,20 @@ WIDENED = dict.fromkeys(dtypes.HALVES, "float32")
 _PRODUCTS = ("MatMul", "BatchMatMul", "Conv2D")
 
 
-def half_accumulations(graph: Graph) -> Iterator[Node]:
+def half_accumulations(graph: Graph) -> list[Node]:
     """A compiler rounds these at every element. The interpreter rounds once, so no run would show it."""
-    for node in graph.nodes:
-        if node.op in ("ReduceSum", "ReduceProd") and node.dtype in dtypes.HALVES:
-            before, after = node.operands[0].shape, node.shape
-            if not shapes.is_static(before) or prod(before) > 2 * prod(after):
-                yield node
+
+    def has_many_terms(node: Node) -> bool:
+        before, after = node.operands[0].shape, node.shape
+        return not shapes.is_static(before) or prod(before) > 2 * prod(after)
+
+    reductions = (node for node in graph.nodes if node.op in ("ReduceSum", "ReduceProd"))
+    return [node for node in reductions if node.dtype in dtypes.HALVES and has_many_terms(node)]
 
 
 def inexact_accumulation(planned: Plan, trials: Iterable[Sequence[Array]]) -> Node | None:
     """The first of those that can round. A sum that picks one term out of zeros, as a lookup does, cannot."""
-    suspects = list(half_accumulations(planned.graph))
+    suspects = half_accumulations(planned.graph)
     terms: dict[Node, Array] = dict.fromkeys([node.operands[0] for node in suspects], np.ones(0))
 
     def keep(node: Node, value: Array) -> Array:

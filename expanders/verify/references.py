@@ -189,7 +189,7 @@ class SourceGraph(Reference):
         self.planned = plan(graph, input_shapes or stand_ins.input_shapes(graph))
         self.input_shapes, self.output_shapes = self.planned.input_shapes, self.planned.output_shapes
         self.peak_bytes = 4 * self.planned.peak_bytes
-        self.accumulates_in_half = forced == "float16" or any(half_precision.half_accumulations(graph))
+        self.accumulates_in_half = forced == "float16" or bool(half_precision.half_accumulations(graph))
         self.defines_nan = not any(isinstance(step.function, FusedStep) for step in self.planned.steps)
         self.input_names = [cut(node.name) for node in graph.inputs]
         self.output_names = [cut(node.name) for node in graph.outputs]

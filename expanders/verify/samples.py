@@ -43,6 +43,8 @@ NEAR_CONSTANTS = "near-constant"
 OF_AN_OP = ("ordinary", "tied", "small", "tiny", "wide", "large", "large positive", "constant")
 # The float64 arrays alive at once while an input is drawn.
 COPIES = 3
+# Larger constants stand for infinity.
+_HUGE = 1e30
 # Of one tensor. A limit keeps a chain of Concats linear.
 _MOST_ORIGINS = 64
 
@@ -51,7 +53,7 @@ def constants_of(graph: Graph) -> set[float]:
     """The sizes of the numbers among a graph's operands and attrs."""
     values = [x.value for node in graph.nodes for x in node.operands if x.is_constant]
     values += [value for node in graph.nodes for value in node.attrs.values()]
-    return {abs(each) for each in values if type(each) in (int, float) and np.isfinite(float(each))}
+    return {abs(each) for each in values if type(each) in (int, float) and abs(each) < _HUGE}
 
 
 def _near(constants: Sequence[float], random: np.random.Generator, shape: Shape) -> Array:

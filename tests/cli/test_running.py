@@ -134,7 +134,7 @@ def test_verify_shows_where_a_forced_precision_overflows():
 
 def test_verify_goes_on_after_a_request_without_a_graph():
     done = gkernel("verify", save("a.json", request("Zzz")), save("b.json", request("Square f32[2]")))
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (3, "1 passed, 1 failed")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (3, "1 passed, 0 failed, 1 declined")
 
 
 def test_grad_writes_a_graph_that_runs():
@@ -160,6 +160,47 @@ TEXT = "SquaredDifference f32[4] f32[4]"
 def test_diff(other, status, start):
     done = gkernel("diff", save("a.json", graph_of(TEXT)), save("b.json", other))
     assert (done.returncode, done.stdout[: len(start)]) == (status, start)
+
+
+@pytest.mark.parametrize("as_graphs", [False, True])
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("ReLU f32[2]", "ReLU6 f32[2]"),
+        ("ReLU f16[4,8]", "ReLU6 f16[4,8]"),
+        ("RmsNorm f32[4,8] f32[8] epsilon=1e-5", "RmsNorm f32[4,8] f32[8] epsilon=1e-6"),
+        ("LayerNorm f32[4,8] f32[8] f32[8] epsilon=1e-12", "LayerNorm f32[4,8] f32[8] f32[8] epsilon=1e-11"),
+        ("LayerNorm f16[4,8] f16[8] f16[8] epsilon=1e-7", "LayerNorm f16[4,8] f16[8] f16[8] epsilon=1e-12"),
+        ("HShrink f32[2] lambd=0.5", "HShrink f32[2] lambd=0.501"),
+        ("HShrink f32[2] lambd=100", "HShrink f32[2] lambd=101"),
+        ("SoftplusExt f32[4] threshold=20", "SoftplusExt f32[4] threshold=7"),
+        ("ReLU f32[2,3,3,3]@NCHW", "ReLU f32[2,3,3,3]@NHWC"),
+        ("BiasAdd f32[2,3,3,3]@NCHW f32[3]", "BiasAdd f32[2,3,3,3]@NHWC f32[3]"),
+    ],
+)
+def test_diff_tells_apart_what_agrees_on_ordinary_inputs(a, b, as_graphs):
+    made = graph_of if as_graphs else request
+    for pair in ((a, b), (b, a)):
+        done = gkernel("diff", save("a.json", made(pair[0])), save("b.json", made(pair[1])))
+        assert (done.returncode, done.stdout[:10]) == (1, "different:"), done.stdout
+
+
+def test_refresh_keeps_the_fixture_of_another_function():
+    save("f/a.json", request("ReLU6 f32[4]"))
+    recorded = save("f/a.expected.json", graph_of("ReLU f32[4]")).read_text()
+    done = gkernel("check", "f", "--refresh")
+    assert (done.returncode, "the values changed" in done.stdout) == (1, True)
+    assert Path("f/a.expected.json").read_text() == recorded
+
+
+def test_a_half_precision_sum_that_picks_one_term_passes():
+    done = gkernel("verify", save("g.json", request("Gather f16[6,4] i32[5]")), "--without", "Gather")
+    assert done.returncode == 0, done.stdout
+
+
+def test_show_takes_a_precision():
+    path = save("r.json", request("Square f32[4]"))
+    assert "f16[4] = Mul" in gkernel("show", path, "--precision", "fp16").stdout
 
 
 def test_diff_counts_rounding_below_the_interfaces_precision():
