@@ -29,8 +29,8 @@ bench:
 	$(PYTHON) -m venv $(VENV)-bench
 	$(VENV)-bench/bin/pip install -q .
 	rm -rf build
-	$(VENV)-bench/bin/python benchmarks/speed.py
 	$(VENV)-bench/bin/python benchmarks/scaling.py
+	$(VENV)-bench/bin/python benchmarks/speed.py
 
 docs: $(VENV)/.product
 	$(BIN)/python docs/op_table.py > docs/ops.md

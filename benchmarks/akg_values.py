@@ -18,7 +18,7 @@ import expanders
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from tests.networks.support import CASES as NETWORK_CASES
-from tests.support import CASES, SHARED, assert_meets_case, case_inputs
+from tests.support import CASES, assert_meets_case, case_inputs
 
 
 def write_job(folder: Path, case: "dict[str, Any]") -> "dict[str, str]":
@@ -54,7 +54,7 @@ def verdicts_of(akg_python: str, cases: "list[dict[str, Any]]") -> "dict[str, st
         jobs = [write_job(Path(folder), case) for case in cases]
         batch = Path(folder, "jobs.jsonl")
         batch.write_text("".join(json.dumps(job) + "\n" for job in jobs))
-        command = [akg_python, str(SHARED / "tools" / "akg_run.py"), "--batch", str(batch)]
+        command = [akg_python, str(Path(__file__).with_name("akg_run.py")), "--batch", str(batch)]
         lines = subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.splitlines()
         statuses = [json.loads(line) for line in lines if line.startswith("{")]
         return {case["id"]: verdict(case, job, status) for case, job, status in zip(cases, jobs, statuses)}

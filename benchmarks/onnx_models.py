@@ -2,8 +2,8 @@
 
 python benchmarks/onnx_models.py DIR [NAME ...] [--rounds N]
 
-DIR is what ../shared/tools/onnx_models.py wrote. This needs the onnx extra and `pip install tract`, and an
-idle machine for the times. It exits 1 if a model misses a bound.
+DIR is what make_onnx_models.py wrote. This needs both ONNX extras, `pip install tract`, and an idle
+machine for the times. It exits 1 if a model misses a bound.
 """
 
 import argparse

@@ -1,6 +1,8 @@
 """The speed figures of docs/performance.md. Each is a ratio, its two sides taking turns.
 
 python benchmarks/speed.py [throughput] [startup] [lines] [memory]
+
+It exits 1 if a figure misses its bound. The times need an idle machine.
 """
 
 import platform
@@ -8,10 +10,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable
-from importlib import import_module
 from pathlib import Path
 from typing import Callable
 
+import originals
 import orjson
 from measuring import GKERNEL, in_turns, seconds, seconds_and_mib
 from workload import OPS, requests
@@ -19,7 +21,16 @@ from workload import OPS, requests
 from expanders import expand, get_op_expander
 
 ROOT = Path(__file__).resolve().parent.parent
-TOOLS = ROOT.parent / "shared" / "tools"
+# Of MindSpore 1.1.1's throughput, and of the time of `import click, orjson`.
+LEAST_WITH_CACHE, LEAST_WITHOUT_CACHE, MOST_STARTUP = 7, 1.1, 1.75
+
+missed: "list[str]" = []
+
+
+def report(figure: str, bound: str, holds: bool) -> None:
+    print(f"{figure}; {bound}: {'ok' if holds else 'MISSED'}")
+    if not holds:
+        missed.append(figure)
 
 
 def seconds_for(expander: Callable[[str], object], texts: Iterable[str]) -> float:
@@ -39,21 +50,17 @@ def saved(folder: Path, how_many: int) -> Path:
 
 
 def throughput(folder: Path) -> None:
-    if not TOOLS.is_dir():
-        print("throughput: skipped, since ../shared/tools/originals.py is not there to load MindSpore 1.1.1")
-        return
-    sys.path.insert(0, str(TOOLS))
-    original = import_module("originals").load("1.1.1")
+    original = originals.load("1.1.1")
     batch = 20 * len(OPS)
 
     def traced(text: str) -> str:
         return expand(orjson.loads(text)).to_json()
 
-    for label, expander, dtype in [
-        ("get_op_expander", get_op_expander, "float32"),
-        ("get_op_expander", get_op_expander, "float16"),
-        ("without the cache", traced, "float32"),
-        ("without the cache", traced, "float16"),
+    for label, expander, dtype, least in [
+        ("get_op_expander", get_op_expander, "float32", LEAST_WITH_CACHE),
+        ("get_op_expander", get_op_expander, "float16", LEAST_WITH_CACHE),
+        ("without the cache", traced, "float32", LEAST_WITHOUT_CACHE),
+        ("without the cache", traced, "float16", LEAST_WITHOUT_CACHE),
     ]:
         theirs, ours, ratio = in_turns(
             lambda dtype=dtype: seconds_for(original, requests(batch, (dtype,))),
@@ -61,7 +68,9 @@ def throughput(folder: Path) -> None:
             rounds=31,
         )
         times = f"{ours / batch * 1e6:.0f} against {theirs / batch * 1e6:.0f} us a request"
-        print(f"{label}, {dtype}: {ratio:.2f}x MindSpore 1.1.1 ({times})")
+        report(
+            f"{label}, {dtype}: {ratio:.2f}x MindSpore 1.1.1 ({times})", f"at least {least}x", ratio >= least
+        )
 
 
 def startup(folder: Path) -> None:
@@ -69,7 +78,8 @@ def startup(folder: Path) -> None:
     baseline = [sys.executable, "-c", "import click, orjson"]
     ours, theirs, ratio = in_turns(lambda: seconds(command), lambda: seconds(baseline), rounds=61)
     times = f"{ours * 1e3:.0f} against {theirs * 1e3:.0f} ms"
-    print(f"start-up: {ratio:.2f}x `import click, orjson` ({times}), {seconds_and_mib(command)[1]:.0f} MiB")
+    figure = f"start-up: {ratio:.2f}x `import click, orjson` ({times}), {seconds_and_mib(command)[1]:.0f} MiB"
+    report(figure, f"at most {MOST_STARTUP}x", ratio <= MOST_STARTUP)
     floor = [sys.executable, "-c", "import click, orjson, jsonschema_rs"]
     ratio = in_turns(lambda: seconds(floor), lambda: seconds(baseline), rounds=31)[2]
     print(f"  importing jsonschema_rs as well, and nothing of ours: {ratio:.2f}x")
@@ -99,3 +109,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         for name in sys.argv[1:] or parts:
             parts[name](Path(scratch))
+    sys.exit(bool(missed))
