@@ -49,6 +49,7 @@ def request(
     Examples:
       gkernel request LayerNorm 'f16[32,768]' 'f16[768]' 'f16[768]' epsilon=1e-5
       gkernel request BiasAddGrad 'f32[8,7,7,64]@NHWC' --flat --process cpu
+      gkernel request AddExt 'f32[n,8]' 'f32[n,8]'    (n is unknown, but one size)
       gkernel request ReduceMean 'f16[8,128]' axis=0,1 --result 'f32[]'
     """
     streams.refuse_overwriting(output)

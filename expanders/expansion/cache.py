@@ -160,6 +160,8 @@ def _key(cell: Op, document: Json, options: Options) -> tuple[tuple[Any, ...], S
         return (), ()
     all_shapes = list(map(_shape, tensors))
     given = (*special, *chain.from_iterable(all_shapes))
+    if given.count(UNKNOWN) > 1 and any("symbolic_shape" in each for each in tensors):
+        return (), ()
     pattern = (len(inputs), *map(_dtype, tensors), *map(len, all_shapes), *map(given.index, given))
     return (cell, cell.forced_dtype, options, Primitive.revision, settings, pattern), given
 

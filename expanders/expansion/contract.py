@@ -59,7 +59,9 @@ def checked_formats(call: Call, results: Sequence[Tensor], contract: Sequence[Te
     """The formats to echo, once the shapes are known to be as stated."""
     formats: list[str] = []
     for result, (shape, _, format, _) in zip(results, contract):
-        if not shapes.compatible(result.shape, shape):
+        # Numbers may be standing in for the inputs' sizes, and then say nothing of the request's names.
+        fits = shapes.compatible if shapes.is_static(result.shape) else shapes.unify
+        if not fits(result.shape, shape):
             name = call.cell.signature.output_name(len(formats), len(results))
             raise ShapeMismatch(
                 f"{name} must have shape {list(shapes.stored(result.shape))}, got {list(shape)}",

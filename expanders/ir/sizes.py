@@ -86,6 +86,12 @@ class Size:
         atom = self.atom
         return str(atom) if atom and not atom.operator else ""
 
+    @property
+    def label(self) -> str:
+        """Its name in `symbolic_shape`, if it is a size that has one."""
+        atom = self.atom
+        return atom.label if atom else ""
+
     def names(self) -> set[str]:
         found: set[str] = set()
         for atom in (atom for atoms in self.terms for atom in atoms):
@@ -108,7 +114,7 @@ class Size:
         return sum(factor * prod(map(atom_value, atoms)) for atoms, factor in self.terms.items())
 
     def __str__(self) -> str:
-        return "-1" if self.binding == NEVER else _text(self)
+        return self.label or "-1" if self.binding == NEVER else _text(self)
 
     __repr__ = __str__
 

@@ -6,12 +6,14 @@ import json
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
+from typing import Any
 
 import orjson
 
 from expanders.ir.graph import Graph
 from expanders.ir.node import Attrs, Node
 from expanders.ir.shapes import Shape
+from expanders.ir.sizes import Size
 from expanders.wire.document import Json
 from expanders.wire.values import Spell, as_unknown, integers, number, opening, quoted, tag_of, text
 
@@ -73,6 +75,8 @@ class _Writer:
         self._names: dict[Node, str] = {}
         self._described: dict[Node, str] = {}
         self._tensor_prefix, self._constant_prefix = "t", "c"
+        self._labels = {size.label for x in graph.inputs for size in x.shape if type(size) is Size} - {""}
+        self._symbols: dict[object, str] = {}
         if graph.header is not None:
             self._keep_names(
                 [*graph.inputs, *graph.outputs, *[x for node in graph.nodes for x in node.results]]
@@ -113,11 +117,31 @@ class _Writer:
                 middle = middles.get(shape)
                 if middle is None:
                     sizes = integers(shape or (1,), self._spell)
+                    if self._labels:
+                        sizes += self._symbolic_shape(shape)
                     middle = middles[shape] = f'","name":"","shape":{sizes},"tensor_name":"'
             if node.format != format:
                 format = node.format
                 end = f'","format":{quoted(format)}}}'
             described[node] = f'{{"data_type":"{node.dtype}{middle}{label}{end}'
+
+    def _symbolic_shape(self, shape: Sequence[Any]) -> str:
+        """The key, for a tensor with a size that the inputs name. Any other unknown size gets a new name."""
+        if self._labels.isdisjoint(size.label for size in shape if type(size) is Size):
+            return ""
+        symbols = [self._symbol(size) if type(size) is Size else str(size) for size in shape]
+        return f',"symbolic_shape":{text(symbols)}'
+
+    def _symbol(self, size: Size) -> str:
+        if size.label in self._labels:
+            return size.label
+        key = frozenset(size.terms.items())
+        if key not in self._symbols:
+            symbol = f"s{len(self._symbols)}"
+            while symbol in self._labels:
+                symbol += "_"
+            self._symbols[key] = symbol
+        return self._symbols[key]
 
     def _listed(self, tensors: Sequence[Node], separator: str) -> str:
         texts = [self._described.get(tensor) or self._constant(tensor) for tensor in tensors]

@@ -17,7 +17,7 @@ from expanders.wire import schema
 from expanders.wire.attrs import ABSENT, ANY, Inputs, OneOf, as_switch, check_undeclared, synonyms
 from expanders.wire.document import Json, flatten, require_object
 from expanders.wire.graph import CompositeGraph
-from expanders.wire.request import path_to
+from expanders.wire.request import path_to, with_symbols
 
 _BODY = ("input_desc", "op_desc", "output_desc")
 
@@ -80,18 +80,19 @@ _ASSUMED = {
 def load(document: Any) -> CompositeGraph:
     schema.validate("graph", require_object(document, "a graph"), InvalidGraph)
     known: dict[str, Tensor] = {}
+    symbols: dict[str, int] = {}
     inputs, nodes = [], []
     spellings = {name.lower(): name for name in Primitive.names() if name != p.Fill.name}
     path = "$.input_desc"
     try:
         for description in flatten(document["input_desc"]):
-            node = _node(description)
+            node = _node(description, symbols)
             if known.setdefault(node.name, node) is not node:
                 raise InvalidGraph(f"each input must have its own name, got {brief(node.name)} twice")
             inputs.append(node)
         for index, op in enumerate(document["op_desc"]):
             path = f"$.op_desc[{index}]"
-            node = _read_op(op, spellings.get(op["name"].lower()), known)
+            node = _read_op(op, spellings.get(op["name"].lower()), known, symbols)
             node.origin = index, f"{cut(op['name'])} {brief(node.name)}"
             known.update((result.name, result) for result in node.results)
             nodes.append(node)
@@ -106,9 +107,10 @@ def load(document: Any) -> CompositeGraph:
     return CompositeGraph(graph, document.get("op", ""), document.get("process", ""), header)
 
 
-def _node(description: Json) -> Tensor:
+def _node(description: Json, symbols: dict[str, int]) -> Tensor:
+    shape = shapes.within_limits(shapes.stored(tuple(map(int, description["shape"]))))
     node = Tensor(
-        shapes.named(shapes.within_limits(shapes.stored(tuple(map(int, description["shape"]))))),
+        shapes.named(with_symbols(shape, description, symbols)),
         description["data_type"].lower(),
         formats.canonical(description.get("format") or formats.DEFAULT),
     )
@@ -126,13 +128,13 @@ def _earlier(description: Json, known: dict[str, Tensor]) -> Tensor:
 def _operand(description: Json, known: dict[str, Tensor]) -> Tensor:
     if description.get("value") is None:
         return _earlier(description, known)
-    constant = _node(description)
+    constant = _node(description, {})
     constant.value = description["value"]
     return constant
 
 
-def _read_op(op: Json, primitive_name: str | None, known: dict[str, Tensor]) -> Tensor:
-    node, *others = map(_node, op["output_desc"])
+def _read_op(op: Json, primitive_name: str | None, known: dict[str, Tensor], symbols: dict[str, int]) -> Tensor:
+    node, *others = [_node(description, symbols) for description in op["output_desc"]]
     operands = [_operand(description, known) for description in flatten(op["input_desc"])]
     node.notes = {
         attr["name"]: attr["value"] for attr in op.get("attr") or () if attr.get("value") is not None

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from expanders.ir import dtypes, formats
+from expanders.ir import dtypes, formats, sizes
 from expanders.ir.formats import DEFAULT, FRACTAL_NZ
 from expanders.ir.node import Attrs, TensorType
-from expanders.ir.shapes import MAX_ELEMENTS, MAX_RANK, within_limits
+from expanders.ir.shapes import MAX_ELEMENTS, MAX_RANK, UNKNOWN, Shape, within_limits
 from expanders.support.errors import InvalidRequest, MissingField, brief
 from expanders.wire import schema
 from expanders.wire.document import Json, flatten, require_object
@@ -58,12 +58,13 @@ def read(document: Json) -> Request:
         inputs = flatten(inputs)
         if len(inputs) > MAX_INPUTS:
             raise InvalidRequest(f"{len(inputs)} inputs are past the limit of {MAX_INPUTS}", ("input_desc",))
+    names: dict[str, int] = {}
     return Request(
         info["name"],
         info["process"],
         flat,
-        _read_tensors(inputs, "input_desc"),
-        _read_tensors(outputs, "output_desc") if outputs else None,
+        _read_tensors(inputs, "input_desc", names),
+        _read_tensors(outputs, "output_desc", names) if outputs else None,
         _read_attrs(info["attr"], flat) if info.get("attr") else {},
         trailing_constants([each.get("value") for each in inputs])
         if inputs and "value" in inputs[-1]
@@ -76,13 +77,15 @@ def trailing_constants(values: Sequence[Any]) -> Sequence[Any]:
     return values[max((at + 1 for at, value in enumerate(values) if value is None), default=0) :]
 
 
-def _read_tensors(descriptions: list[Json], key: str) -> list[TensorType]:
+def _read_tensors(descriptions: list[Json], key: str, names: dict[str, int]) -> list[TensorType]:
     tensors: list[TensorType] = []
     for description in descriptions:
         shape = tuple(description["shape"])
         size = prod(shape)
         if type(size) is not int or not 0 < size <= MAX_ELEMENTS:
             shape = within_limits(tuple(map(int, shape)), (key, len(tensors), "shape"))
+        if "symbolic_shape" in description:
+            shape = with_symbols(shape, description, names, (key, len(tensors), "symbolic_shape"))
         dtype = description["data_type"]
         if dtype not in dtypes.ALL:
             dtype = dtype.lower()
@@ -92,6 +95,24 @@ def _read_tensors(descriptions: list[Json], key: str) -> list[TensorType]:
             padded = format == FRACTAL_NZ and is_padded(description)
         tensors.append(TensorType(shape, dtype, format, padded))
     return tensors
+
+
+def with_symbols(shape: Shape, description: Json, names: dict[str, int], subject: object = None) -> Shape:
+    """The shape with one size for all the -1s that have one name. `names` holds the document's so far."""
+    symbols = description.get("symbolic_shape")
+    if not symbols or UNKNOWN not in shape:
+        return shape
+    if len(symbols) != len(shape):
+        raise InvalidRequest(
+            f"symbolic_shape must have an entry for each size of {list(shape)}, got {brief(symbols)}", subject
+        )
+    named = []
+    for size, symbol in zip(shape, symbols):
+        # A number, "-1" or "?" is how people write a size that has no name.
+        if size == UNKNOWN and isinstance(symbol, str) and any(map(str.isalpha, symbol)):
+            size = names[symbol] if symbol in names else names.setdefault(symbol, sizes.unknown(symbol))
+        named.append(size)
+    return tuple(named)
 
 
 def is_padded(description: Json) -> bool:

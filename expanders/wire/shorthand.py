@@ -1,4 +1,4 @@
-"""Requests from the notation that `gkernel show` prints: f16[32,768], and epsilon=1e-5."""
+"""Requests from the notation that `gkernel show` prints: f16[32,768] or f16[n,768], and epsilon=1e-5."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,10 @@ from expanders.ir import dtypes, formats
 from expanders.support.errors import InvalidRequest, brief
 from expanders.wire.document import Json
 
-_TENSOR = re.compile(r"\s*(\w+)\s*\[\s*((?:-?\d{1,18}\s*(?:[,x]\s*|(?=\])))*)\](?:@(\w+))?\s*")
+_TENSOR = re.compile(r"\s*(\w+)\s*\[([^\]]*)\](?:@(\w+))?\s*")
+_NUMBERS = re.compile(r"-?\d{1,18}(?:\s*x\s*-?\d{1,18})*")
+# Not Nx8, which may be meant as two sizes.
+_NAME = re.compile(r"(?!\w+x\d+$)[A-Za-z]\w*")
 _DTYPES = {
     **{name: name for name in dtypes.ALL},
     **{short: name for name, short in dtypes.ABBREVIATION.items()},
@@ -19,15 +22,21 @@ _WORDS = {"true": True, "false": False, "null": None}
 
 def tensor(text: str) -> Json:
     match = _TENSOR.fullmatch(text)
-    if not match:
-        raise InvalidRequest(f"a tensor is written like f32[8,128] or f16[2,4,4,3]@NHWC, got {brief(text)}")
-    dtype, sizes, format = match.groups()
+    listed = match[2].strip() if match else ""
+    pieces = [each.strip() for each in listed.removesuffix(",").split(",")] if listed else []
+    if not (match and all(_NUMBERS.fullmatch(each) or _NAME.fullmatch(each) for each in pieces)):
+        raise InvalidRequest(
+            f"a tensor is written like f32[8,128], f32[n,128] or f16[2,4,4,3]@NHWC, got {brief(text)}"
+        )
+    dtype, _, format = match.groups()
+    sizes = [size.strip() for each in pieces for size in ([each] if each[0].isalpha() else each.split("x"))]
     if dtype.lower() not in _DTYPES:
         raise InvalidRequest(
             f"a dtype is one of {', '.join(dtypes.ABBREVIATION.values())}, got {brief(dtype)}"
         )
     return {
-        "shape": [int(size) for size in re.findall(r"-?\d+", sizes)],
+        "shape": [-1 if size[0].isalpha() else int(size) for size in sizes],
+        **({"symbolic_shape": sizes} if any(size[0].isalpha() for size in sizes) else {}),
         "data_type": _DTYPES[dtype.lower()],
         "format": formats.canonical(format or formats.DEFAULT),
     }
