@@ -10,6 +10,7 @@ from expanders import Declined, InvalidRequest
 from expanders.expansion import catalogue
 from expanders.ir.tensor import BUILT_IN
 from expanders.support.errors import InvalidGraph
+from expanders.wire.request import kernel_info
 
 from .composites import composite
 from .support import CASES, SHARED, graph_of, jsonl, needs_shared, outputs_of, request
@@ -116,10 +117,14 @@ BOOKKEEPING = """input_names output_names side_effect_mem side_effect_hidden use
 
 
 def test_every_op_ignores_bookkeeping():
-    infos = [case["request"].get("expand_info") for case in CASES.values()]
-    for info in {each["name"]: each for each in infos if each}.values():
-        noted = {**info, "attr": [*(info.get("attr") or ()), *[{name: 7} for name in BOOKKEEPING]]}
-        graphs = [expanders.expand({"expand_info": each}, target=TARGET).to_json() for each in (info, noted)]
+    for document in {
+        kernel_info(case["request"])["name"]: case["request"] for case in CASES.values()
+    }.values():
+        flat, info = "expand_info" not in document, kernel_info(document)
+        notes = [{"name": name, "value": 7} if flat else {name: 7} for name in BOOKKEEPING]
+        noted = {**info, "attr": [*(info.get("attr") or ()), *notes]}
+        noted = noted if flat else {"expand_info": noted}
+        graphs = [expanders.expand(each, target=TARGET).to_json() for each in (document, noted)]
         assert graphs[0] == graphs[1]
 
 

@@ -386,3 +386,22 @@ def test_a_reductions_gradient_is_shared_at_a_tie_and_right_at_a_zero(name, x, e
     cell = Applying(lambda x: getattr(p, name)(x, **OVER))
     (gradient,) = expanders.run(backward(request("Applying f32[2,4]"), cell), [x, [6, 4]]).outputs
     np.testing.assert_allclose(gradient, expected, rtol=1e-6)
+
+
+def test_the_gradient_of_many_parts_does_not_pad_each_to_the_whole():
+    parts = 256
+    graph = backward(request(f"Split f32[{parts}] output_num={parts}"))
+    # Joining by halves writes each element three times at each of eight levels.
+    assert sum(op["output_desc"][0]["shape"][0] for op in graph["op_desc"]) <= 3 * 8 * parts
+    seeds = np.arange(parts, dtype=np.float32)
+    assert expanders.run(graph, [seeds, *seeds[:, None]]).outputs[0].tolist() == seeds.tolist()
+
+
+def test_parts_with_gaps_between_them_and_one_that_is_unused_get_their_gradients():
+    def body(x):
+        y = x * 2
+        return y[:, 1:2] + y[:, -2:-1], y[:, 3:5] * y.sum(1), (y[:, 5:6] > 0).astype("float32")
+
+    assert_matches_finite_differences(
+        request("Applying f64[2,9]"), [np.random.default_rng(1).standard_normal((2, 9))], Applying(body)
+    )

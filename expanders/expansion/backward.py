@@ -43,7 +43,8 @@ def differentiate(call: Call, forward: Graph, of: Sequence[int], wrt: Sequence[i
     """`forward` is the call's own graph; `of` and `wrt` are positions among its outputs and its inputs."""
     # With the forward graph's shapes, in which the unknown sizes have their names.
     inputs = [given._replace(shape=node.shape) for given, node in zip(call.inputs, forward.inputs)]
-    seeds, gradients = [forward.output_types[at] for at in of], [inputs[at] for at in wrt]
+    results = forward.output_types
+    seeds, gradients = [results[at] for at in of], [inputs[at] for at in wrt]
     try:
         return expand_call(
             call._replace(cell=_Backward(call, of, wrt), inputs=inputs + seeds, outputs=gradients)

@@ -60,7 +60,7 @@ def checked_formats(call: Call, results: Sequence[Tensor], contract: Sequence[Te
     formats: list[str] = []
     for result, (shape, _, format, _) in zip(results, contract):
         # Numbers may be standing in for the inputs' sizes, and then say nothing of the request's names.
-        fits = shapes.compatible if shapes.is_static(result.shape) else shapes.unify
+        fits = shapes.unify if shapes.UNKNOWN in result.shape else shapes.compatible
         if not fits(result.shape, shape):
             name = call.cell.signature.output_name(len(formats), len(results))
             raise ShapeMismatch(

@@ -66,9 +66,9 @@ def _is_exactly(dtype: str, value: float) -> bool:
 def as_declared(new: Tensor, declared: Tensor) -> Tensor:
     """Some producers drop or add axes of size 1, which moves no element."""
     fits = len(new.shape) == len(declared.shape) and shapes.compatible(new.shape, declared.shape)
-    if fits:
+    if fits and shapes.UNKNOWN in new.shape:
         shapes.unify(new.shape, declared.shape)
-    elif shapes.UNKNOWN_RANK not in (new.shape, declared.shape):
+    elif not fits and shapes.UNKNOWN_RANK not in (new.shape, declared.shape):
         if not shapes.compatible(shapes.without_units(new.shape), shapes.without_units(declared.shape)):
             raise InvalidGraph(f"it gives shape {list(new.shape)}, but declares {list(declared.shape)}")
         sizes = iter(shapes.without_units(new.shape))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from expanders import primitives as p
-from expanders.ir import dtypes, shapes
+from expanders.ir import dtypes, shapes, sizes
 from expanders.ir.builder import current
 from expanders.ir.tensor import Tensor
+from expanders.primitives.slicing import pad_axis
 from expanders.support.errors import ExpanderError, InvalidDefinition
 
 # These give one operand a gradient of exactly 0 wherever the other was chosen.
@@ -32,6 +33,9 @@ def backpropagate(
             varying.update(result for result in node.results if result.dtype in dtypes.INEXACT)
     gradients: dict[Tensor, Tensor] = {}
     masked: set[Tensor] = set()
+    parts = _parts_among([node for node in forward if node not in stated])
+    # A tensor -> the gradients of its parts, which wait to be joined.
+    waiting: dict[Tensor, list[tuple[_Part, Tensor]]] = {}
 
     def accumulate(tensor: Tensor, gradient: Tensor) -> None:
         if not shapes.same(gradient.shape, tensor.shape):
@@ -43,6 +47,11 @@ def backpropagate(
 
     def step_back(node: Tensor) -> None:
         dresults = [gradients.pop(result, None) for result in node.results]
+        if node in parts:
+            waiting.setdefault(node.operands[0], []).append((parts[node], dresults[0]))
+            if node in masked:
+                masked.add(node.operands[0])
+            return
         for operand, gradient in _contributions(node, dresults):
             if gradient is None or operand not in varying:
                 continue
@@ -53,19 +62,72 @@ def backpropagate(
                 masked.add(operand)
             accumulate(operand, gradient)
 
+    def join(tensors: Sequence[Tensor]) -> None:
+        for tensor in tensors:
+            if tensor in waiting:
+                accumulate(tensor, _joined(waiting.pop(tensor), tensor))
+
     for result, seed in zip(results, seeds):
         accumulate(result, seed)
     for node in reversed(forward):
-        if any(result in gradients and result in varying for result in node.results):
+        if any((result in gradients or result in waiting) and result in varying for result in node.results):
             first_new = len(builder.nodes)
             try:
+                join(node.results)
                 step_back(node)
             except ExpanderError as error:
                 error.origin = error.origin or node.origin
                 raise
             for new in builder.nodes[first_new:] if node.origin else ():
                 new.origin = node.origin
+    join(inputs)
     return [gradients[x] if x in gradients else x.full_like(0) for x in inputs]
+
+
+class _Part(NamedTuple):
+    """What a slice takes of the one axis that it cuts."""
+
+    axis: int
+    start: int
+    stop: int
+
+
+def _parts_among(nodes: Sequence[Tensor]) -> dict[Tensor, _Part]:
+    """The slices that cut a tensor into three or more separate parts.
+
+    To pad each one's gradient to the whole, and add them up, would be quadratic in their number.
+    """
+    by_tensor: dict[Tensor, dict[Tensor, _Part]] = {}
+    for node in nodes:
+        if node.primitive is p.StridedSlice and set(node.attrs["strides"]) == {1}:
+            whole = node.operands[0].shape
+            cut = [axis for axis, size in enumerate(whole) if not sizes.same(size, node.shape[axis])]
+            numbers = (
+                (whole[cut[0]], node.attrs["begin"][cut[0]], node.shape[cut[0]]) if len(cut) == 1 else ()
+            )
+            if numbers and all(map(sizes.is_known, numbers)):
+                size, start, length = numbers
+                start = max(start + size, 0) if start < 0 else start
+                by_tensor.setdefault(node.operands[0], {})[node] = _Part(cut[0], start, start + length)
+    found: dict[Tensor, _Part] = {}
+    for parts in (each for each in by_tensor.values() if len(each) > 2):
+        ordered = sorted(parts.values())
+        if all(a.axis == b.axis and a.stop <= b.start for a, b in zip(ordered, ordered[1:])):
+            found.update(parts)
+    return found
+
+
+def _joined(gradients: Sequence[tuple[_Part, Tensor]], whole: Tensor) -> Tensor:
+    """The parts' gradients side by side, with zeros where no part has one."""
+    ordered = sorted(gradients, key=lambda pair: pair[0].start)
+    axis = ordered[0][0].axis
+    starts = [0, *[part.start for part, _ in ordered[1:]]]
+    stops = [*starts[1:], whole.shape[axis]]
+    padded = [
+        pad_axis(gradient, axis, part.start - start, stop - part.stop)
+        for (part, gradient), start, stop in zip(ordered, starts, stops)
+    ]
+    return p.Concat(*padded, axis=axis)
 
 
 def _widened(tensor: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from expanders.ir.arrays import Array, Outcome, numpy_dtype, rounded
 from expanders.ir.node import Node
 from expanders.ir.shapes import Shape
 from expanders.ir.signature import group_dtypes, match_operands
+from expanders.ir.sizes import Size
 from expanders.primitives.writes import WRITES
 from expanders.support.errors import ExpanderError, InvalidGraph, brief, explain
 from expanders.vm import memory
@@ -38,6 +39,7 @@ def fit_inputs(graph: CompositeGraph, inputs: Sequence[Any]) -> list[Array]:
     if len(inputs) != len(graph.inputs):
         raise InvalidGraph(f"the graph takes {len(graph.inputs)} input(s), got {len(inputs)}")
     arrays = []
+    named: dict[str, int] = {}
     for node, given in zip(graph.inputs, inputs):
         array = np.asarray(given)
         array = array.reshape(shapes.stored(array.shape))
@@ -45,6 +47,12 @@ def fit_inputs(graph: CompositeGraph, inputs: Sequence[Any]) -> list[Array]:
             raise InvalidGraph(
                 f"input {brief(node.name)} must have shape {list(node.shape)}, got {list(array.shape)}"
             )
+        for size, number in zip(node.shape, array.shape):
+            if isinstance(size, Size) and size.label and named.setdefault(size.label, number) != number:
+                raise InvalidGraph(
+                    f"input {brief(node.name)} must have shape {list(node.shape)}, where {size} is "
+                    f"{named[size.label]}, got {list(array.shape)}"
+                )
         if not _converts(array, node.dtype):
             raise InvalidGraph(f"input {brief(node.name)} must hold {node.dtype} values, got {array.dtype}")
         arrays.append(rounded(array, node.dtype))

@@ -133,7 +133,9 @@ def _operand(description: Json, known: dict[str, Tensor]) -> Tensor:
     return constant
 
 
-def _read_op(op: Json, primitive_name: str | None, known: dict[str, Tensor], symbols: dict[str, int]) -> Tensor:
+def _read_op(
+    op: Json, primitive_name: str | None, known: dict[str, Tensor], symbols: dict[str, int]
+) -> Tensor:
     node, *others = [_node(description, symbols) for description in op["output_desc"]]
     operands = [_operand(description, known) for description in flatten(op["input_desc"])]
     node.notes = {
