@@ -56,7 +56,7 @@ FINITE_RANGE: "dict[str, tuple[float, float]]" = {
     **{f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": (0, 2**bits - 1) for bits in (8, 16, 32, 64)},
 }
-_SMALLEST_NORMAL = {"float16": 2.0**-14, "bfloat16": 2.0**-126}
+SMALLEST_NORMAL = {"float16": 2.0**-14, "bfloat16": 2.0**-126, "float32": 2.0**-126, "float64": 2.0**-1022}
 
 
 def epsilon(dtype: str) -> float:
@@ -79,7 +79,7 @@ def holds(dtype: str, value: float) -> bool:
 
 def half_holds(half: str, value: float) -> bool:
     """Whether a half-precision type holds the number exactly."""
-    in_range = value == 0 or _SMALLEST_NORMAL[half] <= abs(value) <= _LARGEST[half]
+    in_range = value == 0 or SMALLEST_NORMAL[half] <= abs(value) <= _LARGEST[half]
     return in_range and math.ldexp(math.frexp(value)[0], SIGNIFICAND_BITS[half]).is_integer()
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
+from math import ceil, log2, prod
 from numbers import Real
 from typing import Any, Callable, NoReturn, Optional, Union
 
-from expanders.ir import formats, shapes, sizes, slices
+from expanders.ir import dtypes, formats, shapes, sizes, slices
 from expanders.ir.builder import current, is_building, with_derivative
 from expanders.ir.node import Node
 from expanders.ir.shapes import UNKNOWN_RANK, Shape
@@ -15,6 +15,8 @@ from expanders.support.errors import Declined, InvalidDefinition, InvalidRequest
 
 # One axis, several, or None for all of them.
 Over = Optional[Union[int, Sequence[int]]]
+
+_LARGEST_FLOAT16 = dtypes.FINITE_RANGE["float16"][1]
 
 # Each built-in primitive enters itself as it is declared.
 BUILT_IN: dict[str, Callable[..., Tensor]] = {}
@@ -51,12 +53,15 @@ class Tensor(Node):
         return BUILT_IN["Sub"](other, self)
 
     def __mul__(self, other: Tensor | float) -> Tensor:
+        if self.dtype == "float16" and isinstance(other, (int, float)):
+            return _times(self, other)
         return BUILT_IN["Mul"](self, other)
 
-    def __rmul__(self, other: float) -> Tensor:
-        return BUILT_IN["Mul"](self, other)
+    __rmul__ = __mul__
 
     def __truediv__(self, other: Tensor | float) -> Tensor:
+        if self.dtype == "float16" and isinstance(other, (int, float)) and _is_past_float16(other):
+            return _times(self, 1 / other)
         return BUILT_IN["RealDiv"](self, other)
 
     def __rtruediv__(self, other: float) -> Tensor:
@@ -177,7 +182,10 @@ class Tensor(Node):
         return self.reduce(BUILT_IN["ReduceMin"], axis, keep_dims)
 
     def mean(self, axis: Over = None, keep_dims: bool = True) -> Tensor:
-        return self.sum(axis, keep_dims) / self.count(axis)
+        if self.dtype != "float16":
+            return self.sum(axis, keep_dims) / self.count(axis)
+        count = int(self.count(axis))
+        return without_overflow(lambda x: x.sum(axis, keep_dims) / count, self, headroom=count)
 
     def sum_to(self, shape: Shape) -> Tensor:
         """Undoes broadcasting: sums over the axes along which `shape` was repeated."""
@@ -272,6 +280,34 @@ class Tensor(Node):
 def _compares_elements(other: object) -> bool:
     """Once its graph is finished, as when a hook is handed it, a node is equal only to itself."""
     return isinstance(other, (Node, Real, sizes.Size)) and is_building()
+
+
+def _is_past_float16(factor: float) -> bool:
+    """Whether float16 holds the number badly or not at all, though it may hold a product with it."""
+    size = abs(factor)
+    return 2.0**-40 < size < dtypes.SMALLEST_NORMAL["float16"] or _LARGEST_FLOAT16 < size < 2.0**40
+
+
+def _times(x: Tensor, factor: float) -> Tensor:
+    while _is_past_float16(factor):
+        step = 2.0 ** (14 if abs(factor) > 1 else -14)
+        x, factor = BUILT_IN["Mul"](x, step), factor / step
+    return BUILT_IN["Mul"](x, factor)
+
+
+def without_overflow(linear: Callable[..., Tensor], *arguments: Tensor, headroom: float) -> Tensor:
+    """`linear(*arguments)`, whose steps may be up to `headroom` times too large for float16.
+
+    Scaling the arguments down would lose the small ones, so that is done only for results that overflowed.
+    """
+    y = linear(*arguments)
+    if y.dtype != "float16" or headroom <= 1:
+        return y
+    step = 2 ** ceil(log2(headroom)) if headroom <= 2**14 else 2**8
+    smaller = without_overflow(linear, *[x * (1 / step) for x in arguments], headroom=headroom / step)
+    return with_derivative(
+        y, BUILT_IN["Select"](abs(y) < _LARGEST_FLOAT16, y, smaller * step), lambda x, y, dy: dy
+    )
 
 
 def full(shape: Sequence[int], value: float, dtype: str) -> Tensor:

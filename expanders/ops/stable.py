@@ -13,6 +13,14 @@ from expanders.ir.builder import with_derivative
 from expanders.ir.tensor import Over, Tensor
 from expanders.ops.functions import exp, log, log1p, maximum, minimum, where
 
+# How much larger than its result the steps of a formula may be in float16, where nothing bounds them.
+HEADROOM = 256
+
+
+def is_half(x: Tensor) -> bool:
+    """Whether steps on x are in float16, which ends at 65504 and is subnormal below 6e-5."""
+    return x.dtype == "float16"
+
 
 def stop_gradient(x: Tensor, y: Tensor) -> Tensor:
     """`y`, which is computed from `x` but adds nothing to a gradient."""

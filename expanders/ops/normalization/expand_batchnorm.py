@@ -1,7 +1,8 @@
-from expanders.ops import ABSENT, ChannelsLast, Fraction, NonNegative, OnCpu, Tensor, assumes, expander, rsqrt
+from expanders.ops import ABSENT, ChannelsLast, Fraction, NonNegative, OnCpu, Tensor, assumes, expander
 from expanders.ops.channels import Channels
-from expanders.ops.moments import moments
+from expanders.ops.moments import Deviation, Statistics
 from expanders.ops.normalization.batches import normalise, update_running
+from expanders.ops.stable import is_half
 
 
 @expander("BatchNorm", returns="y, mean': mean, variance': variance, batch_mean: scale, saved: scale")
@@ -32,16 +33,23 @@ def expand_batchnorm(
     channels = Channels(x, channels_last)
     channels.expect_vectors(scale=scale, bias=bias, mean=mean, variance=variance)
     if not is_training:
-        y = normalise(x, channels, mean, scale * rsqrt(variance + epsilon), bias)
+        y = normalise(x, channels, mean, Deviation(variance, epsilon).divide(scale), bias)
         return y, mean, variance, mean, variance
-    batch_mean, centred, batch_variance = moments(x, channels.other_axes)
-    batch_mean, batch_variance = channels.vector(batch_mean), channels.vector(batch_variance)
-    invstd = rsqrt(batch_variance + epsilon)
+    batch = Statistics(x, channels.other_axes, epsilon)
+    batch_mean, batch_variance = channels.vector(batch.mean), channels.vector(batch.variance)
+    invstd = batch.rstd((channels.size,))
     count = x.count(channels.other_axes)
+    y = (
+        batch.normal * channels.spread(scale)
+        if is_half(x)
+        else batch.centred * channels.spread(scale * invstd)
+    )
     return (
-        centred * channels.spread(scale * invstd) + channels.spread(bias),
-        update_running(mean, batch_mean, momentum),
-        update_running(variance, batch_variance, momentum, correction=count / max(count - 1, 1)),
+        y + channels.spread(bias),
+        update_running(mean, [batch_mean], momentum),
+        update_running(
+            variance, map(channels.vector, batch.variance_factors), momentum, count / max(count - 1, 1)
+        ),
         batch_mean,
         batch_variance if on_cpu else invstd,
     )

@@ -1,5 +1,8 @@
 from expanders.ops import ChannelsLast, Numeric, Tensor, expander, expect_shape
 from expanders.ops.channels import Channels
+from expanders.ops.normalization.batches import mean_count
+from expanders.ops.scaling import squares_fit
+from expanders.ops.stable import is_half
 
 
 @expander("BatchNormElemtGrad", returns="dx")
@@ -19,6 +22,14 @@ def expand_batchnormelemtgrad(
     channels = Channels(dy, channels_last)
     expect_shape(dy.shape, x=x)
     channels.expect_vectors(mean=mean, invstd=invstd, weight=weight, sum_dy=sum_dy, sum_dy_xmu=sum_dy_xmu)
-    total, spread = count.floating().sum(keep_dims=False), channels.spread
-    along_x = (x - spread(mean)) * spread(invstd * invstd * sum_dy_xmu / total)
+    spread = channels.spread
+    if is_half(x):
+        each, replicas = mean_count(count), count.count()
+        along_x = (x - spread(mean)) * spread(invstd) * spread(sum_dy_xmu / each * invstd / replicas)
+        return (dy - spread(sum_dy / each / replicas) - along_x) * spread(weight * invstd)
+    total = count.floating().sum(keep_dims=False)
+    centred = x - spread(mean)
+    # For a huge x, invstd squared underflows.
+    slope = invstd * invstd * sum_dy_xmu / total if squares_fit(x) else sum_dy_xmu / total * invstd * invstd
+    along_x = centred * spread(slope)
     return (dy - spread(sum_dy / total) - along_x) * spread(weight * invstd)

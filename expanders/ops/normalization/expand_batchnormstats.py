@@ -1,6 +1,6 @@
-from expanders.ops import ChannelsLast, NonNegative, Tensor, expander, rsqrt
+from expanders.ops import ChannelsLast, NonNegative, Tensor, expander
 from expanders.ops.channels import Channels
-from expanders.ops.moments import moments
+from expanders.ops.moments import Statistics
 
 
 @expander("BatchNormStats", returns="mean, invstd")
@@ -9,5 +9,5 @@ def expand_batchnormstats(
 ) -> tuple[Tensor, Tensor]:
     """Per channel: the mean, and 1/sqrt(biased variance + eps)."""
     channels = Channels(x, channels_last)
-    mean, _, variance = moments(x, channels.other_axes)
-    return channels.vector(mean), rsqrt(channels.vector(variance) + eps)
+    statistics = Statistics(x, channels.other_axes, eps)
+    return channels.vector(statistics.mean), statistics.rstd((channels.size,))

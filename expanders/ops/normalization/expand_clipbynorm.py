@@ -1,4 +1,5 @@
 from expanders.ops import Axes, Tensor, assumes, expander, expect_broadcastable, sqrt, where
+from expanders.ops.scaling import scaled_length, squares_fit
 
 
 @expander("ClipByNorm", returns="y: float32")
@@ -6,5 +7,10 @@ from expanders.ops import Axes, Tensor, assumes, expander, expect_broadcastable,
 def expand_clipbynorm(x: Tensor, clip_norm: Tensor, *, axis: Axes = None) -> Tensor:
     """x clip_norm / max(clip_norm, the L2 norm of x over axis)."""
     expect_broadcastable(x.shape, clip_norm=clip_norm)
-    norm = sqrt((x * x).sum(axis))
-    return x * where(norm <= clip_norm, 1, clip_norm / norm)
+    if squares_fit(x):
+        norm = sqrt((x * x).sum(axis))
+        return x * where(norm <= clip_norm, 1, clip_norm / norm)
+    length, scale = scaled_length(x, axis)
+    is_within = length / scale <= clip_norm
+    # In two factors, since clip_norm over the norm may underflow.
+    return x * where(is_within, 1, scale) * where(is_within, 1, clip_norm / length)

@@ -10,10 +10,9 @@ from expanders.ops import (
     assumes,
     expander,
     expect_multiple,
-    rsqrt,
 )
 from expanders.ops.channels import Channels
-from expanders.ops.moments import moments
+from expanders.ops.moments import Statistics
 
 
 @expander("GroupNorm")
@@ -33,8 +32,8 @@ def expand_groupnorm(
     channels, axis = Channels(x, channels_last), x.rank - 1 if channels_last else 1
     expect_multiple(x, axis, num_groups, f"the channels of x must be a multiple of num_groups ({num_groups})")
     groups = x.reshape(shapes.with_size(x.shape, axis, (num_groups, channels.size // num_groups)))
-    _, centred, variance = moments(groups, [each for each in range(1, groups.rank) if each != axis])
-    y = (centred * rsqrt(variance + eps)).reshape(x.shape)
+    axes = [each for each in range(1, groups.rank) if each != axis]
+    y = Statistics(groups, axes, eps).normal.reshape(x.shape)
     if weight is not None:
         channels.expect_vectors(weight=weight)
         y = y * channels.spread(weight)

@@ -1,6 +1,6 @@
 from expanders.expansion.cell import listed
-from expanders.ops import Axis, NonNegative, Tensor, assumes, expander, expect_shape, rsqrt, with_derivative
-from expanders.ops.moments import moments
+from expanders.ops import Axis, NonNegative, Tensor, assumes, expander, expect_shape, with_derivative
+from expanders.ops.moments import Statistics
 from expanders.ops.normalization.layers import axes_from, norm_axis, normalized_shape
 
 
@@ -18,8 +18,8 @@ def expand_layernorm(
     """Standardises over the axes from begin_norm_axis; gamma and beta cover those from begin_params_axis."""
     axes = axes_from(x, begin_norm_axis)
     expect_shape(x.shape[x.axis(begin_params_axis) :], gamma=gamma, beta=beta)
-    mean, centred, variance = moments(x, axes)
-    y = centred * rsqrt(variance + epsilon) * gamma + beta
+    statistics = Statistics(x, axes, epsilon)
+    y, mean, variance = statistics.normal * gamma + beta, statistics.mean, statistics.variance
     if gradient := listed("LayerNormGrad"):
         attrs = {
             "begin_norm_axis": begin_norm_axis,

@@ -1,8 +1,11 @@
 from typing import Annotated
 
 from expanders.expansion.annotations import FlatDefault
-from expanders.ops import Axis, NonNegative, Tensor, assumes, expander, expect_shape, rsqrt
+from expanders.ir.tensor import without_overflow
+from expanders.ops import Axis, NonNegative, Tensor, assumes, expander, expect_shape
+from expanders.ops.moments import Deviation, projected
 from expanders.ops.normalization.layers import axes_from, norm_axis, normalized_shape, statistic_shape
+from expanders.ops.stable import HEADROOM
 
 
 @expander("LayerNormGrad", returns="dx, dgamma: gamma, dbeta: gamma")
@@ -23,8 +26,7 @@ def expand_layernormgrad(
     expect_shape(x.shape, dy=dy)
     expect_shape(statistic_shape(x, axes), variance=variance, mean=mean)
     expect_shape(x.shape[batch_axes.stop :], gamma=gamma)
-    rstd = rsqrt(variance + epsilon)
-    normal = (x - mean) * rstd
-    dnormal = dy * gamma
-    dx = (dnormal - dnormal.mean(axes) - normal * (dnormal * normal).mean(axes)) * rstd
+    divide = Deviation(variance, epsilon, of=x).divide
+    normal = divide(x - mean)
+    dx = without_overflow(lambda dy: divide(projected(dy * gamma, normal, axes)), dy, headroom=HEADROOM)
     return dx, (dy * normal).sum(batch_axes, keep_dims=False), dy.sum(batch_axes, keep_dims=False)
