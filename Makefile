@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 export ORT_DISABLE_TELEMETRY ?= 1
 
-.PHONY: demo test lint accuracy bench docs clean
+.PHONY: demo test sweeps test-oldest lint accuracy bench docs clean
 
 demo: $(VENV)/.product
 	$(BIN)/gkernel expand fixtures/layernorm/float16.json
@@ -12,8 +13,18 @@ demo: $(VENV)/.product
 	$(BIN)/gkernel verify fixtures/layernorm/float16.json
 
 test: $(VENV)/.test $(VENV)/.onnx
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(PYTEST) -m 'not sweep'
+
+sweeps: $(VENV)/.test $(VENV)/.onnx
+	$(PYTEST) -m sweep
+
+# For Python 3.9, only what differs there: annotations that are read at run time, the standard library, and
+# older releases of Click, orjson, jsonschema-rs and NumPy.
+test-oldest: $(VENV)/.test
 	$(BIN)/gkernel check fixtures
+	$(PYTEST) -m 'not sweep' tests/cli tests/onnx/test_without_extra.py \
+		$(patsubst %,tests/test_%.py,authoring cache conformance extending library mindspore mutations packaging) \
+		$(patsubst %,--ignore tests/cli/test_%.py,builds pre_commit upgrade)
 
 lint: $(VENV)/.lint $(VENV)/.onnx
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
+import click
 import pytest
 
 from expanders.cli import app, sources
@@ -18,6 +19,8 @@ from expanders.support import log
 
 BIN = Path(sys.executable).parent
 GKERNEL = str(BIN / "gkernel")
+# Where the dependencies are, for a copy of the project that borrows them.
+LIBRARIES = str(Path(click.__file__).parent.parent)
 # No wait for a child lasts longer.
 WAIT_SECONDS = 240
 

@@ -1,3 +1,4 @@
+import compileall
 import os
 
 import pytest
@@ -9,6 +10,13 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart(session):
+    # Under PYTHONDONTWRITEBYTECODE, as in many containers, each child would compile the project anew.
+    if not hasattr(session.config, "workerinput"):
+        for folder in ("cli", "expanders"):
+            compileall.compile_dir(session.config.rootpath / folder, quiet=2)
 
 
 @pytest.fixture(autouse=True)

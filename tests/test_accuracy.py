@@ -14,6 +14,7 @@ every_formula = pytest.mark.parametrize("formula", formulas.FORMULAS, ids=str)
 
 
 @every_formula
+@pytest.mark.sweep
 def test_an_op_and_its_gradient_are_within_the_bounds(formula):
     for dtype in DTYPES if len(formula.held) == 1 else DTYPES[:1]:
         for backward in (False, True):

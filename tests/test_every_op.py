@@ -17,6 +17,7 @@ def test_each_op_has_a_fixture_with_a_graph_and_each_fixture_an_op():
 
 
 @pytest.mark.parametrize("op", OPS)
+@pytest.mark.sweep
 def test_random_shapes_axes_and_dtypes_verify(op):
     random = Random(op)
     for seed in range(12):
@@ -24,6 +25,7 @@ def test_random_shapes_axes_and_dtypes_verify(op):
 
 
 @pytest.mark.parametrize("op", OPS)
+@pytest.mark.sweep
 def test_varied_fixtures_verify(op):
     random = Random(f"varied {op}")
     for seed in range(3):
@@ -31,6 +33,7 @@ def test_varied_fixtures_verify(op):
 
 
 @pytest.mark.parametrize("op", OPS)
+@pytest.mark.sweep
 def test_the_small_target_verifies(op):
     random = Random(f"small {op}")
     for seed in range(2):
@@ -54,6 +57,7 @@ def test_the_gradient_verifies_or_there_is_none(op, target):
 
 
 @pytest.mark.parametrize("op", OPS)
+@pytest.mark.sweep
 def test_an_unknown_size_verifies_or_is_declined_with_a_reason(op):
     random = Random(op)
     for _ in range(4):

@@ -155,7 +155,7 @@ expanders.vm_impl_registry.register("Mul")(lambda primitive: lambda x, y: x + y)
 graph = expanders.expand_square({"input_desc": [{"shape": [1], "data_type": "int32"}]})
 print(expanders.run(graph, [[5]]).outputs[0])
 """
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[10]\n"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True, timeout=60) == "[10]\n"
 
 
 def test_overriding_a_primitive_does_not_override_the_op_of_the_same_name():
@@ -209,7 +209,7 @@ def test_only_the_27_scalars_have_a_function_and_none_needs_numpy():
     program = (
         "import sys, expanders; expanders.get_vm_impl_fn('scalar_exp')(1); sys.exit('numpy' in sys.modules)"
     )
-    assert subprocess.call([sys.executable, "-c", program]) == 0
+    assert subprocess.call([sys.executable, "-c", program], timeout=60) == 0
 
 
 def test_folding_goes_through_the_scalar_table(monkeypatch):

@@ -165,6 +165,7 @@ def try_graph(expansion, document):
 
 
 @pytest.mark.parametrize("op", OPS)
+@pytest.mark.sweep
 def test_a_mutated_request_gives_a_sound_graph_or_our_error(op):
     random = Random(op)
     for _ in range(25):
@@ -172,6 +173,7 @@ def test_a_mutated_request_gives_a_sound_graph_or_our_error(op):
 
 
 @pytest.mark.parametrize("op", OPS)
+@pytest.mark.sweep
 def test_a_mutated_graph_runs_or_gives_our_error(op):
     random = Random(op)
     expansion = expansion_of(random_request(op, random))

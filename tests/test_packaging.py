@@ -5,20 +5,22 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import zipfile
 
 import pytest
 
 import expanders
 
+from .commands import LIBRARIES, WAIT_SECONDS
 from .support import ROOT, gkernel
 
 FIXTURE = ROOT / "fixtures" / "layernorm" / "float16.json"
 
 
 def run(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, timeout=WAIT_SECONDS, **options
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -37,7 +39,7 @@ def assert_installs_and_runs(requirement, folder):
     assert [
         path.name for path in target.iterdir() if path.name != "bin" and "dist-info" not in path.name
     ] == ["expanders"]
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(target), sysconfig.get_path("purelib")])}
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(target), LIBRARIES])}
     command = [sys.executable, "-S", target / "bin" / "gkernel"]
     assert run(*command, "expand", FIXTURE, env=environment, cwd=folder) == gkernel("expand", FIXTURE).stdout
     for arguments in (["check", FIXTURE], ["verify", FIXTURE], ["grad", FIXTURE], ["show", FIXTURE], ["ops"]):

@@ -86,7 +86,7 @@ def test_nesting_just_within_the_limit_is_no_trouble():
 def test_a_full_disk_gets_one_message(command, through):
     with open("/dev/full", "wb") as full:
         arguments = [GKERNEL, *command.split(), save("r.json", SOFTMAX), *through]
-        done = subprocess.run(arguments, stdout=full, stderr=subprocess.PIPE, text=True)
+        done = subprocess.run(arguments, stdout=full, stderr=subprocess.PIPE, text=True, timeout=60)
     assert (done.returncode, len(done.stderr.splitlines()), "No space left" in done.stderr) == (1, 1, True)
 
 

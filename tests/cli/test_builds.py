@@ -4,11 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
 
+from ..commands import LIBRARIES, WAIT_SECONDS
 from ..support import ROOT, gkernel, messages, request, save
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -26,7 +26,7 @@ def install_a_copy():
         shutil.copytree(ROOT / source, copy)
     save("site/graph_kernel_expander-9.dist-info/RECORD", "")
     script = Path("gkernel").absolute()
-    path = os.pathsep.join([str(package.parent), sysconfig.get_path("purelib")])
+    path = os.pathsep.join([str(package.parent), LIBRARIES])
     script.write_text(f"#!/bin/sh\nPYTHONPATH='{path}' exec '{sys.executable}' -S -m expanders.cli \"$@\"\n")
     script.chmod(0o755)
     return script
@@ -49,7 +49,7 @@ class Project:
         )
 
     def _run(self, *command):
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=240)
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=WAIT_SECONDS)
         assert done.returncode == 0, done.stdout + done.stderr
 
     def _times(self):

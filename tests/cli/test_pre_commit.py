@@ -5,11 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
 
+from ..commands import LIBRARIES, WAIT_SECONDS
 from ..support import PLUGIN, ROOT, gkernel, request, save
 
 pytestmark = pytest.mark.skipif(
@@ -21,7 +21,12 @@ pytestmark = pytest.mark.skipif(
 def git(*arguments, cwd=None):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
     return subprocess.run(
-        ["git", *identity, *arguments], cwd=cwd, check=True, capture_output=True, text=True
+        ["git", *identity, *arguments],
+        cwd=cwd,
+        check=True,
+        capture_output=True,
+        text=True,
+        timeout=WAIT_SECONDS,
     ).stdout
 
 
@@ -36,7 +41,7 @@ def hooks_after(change):
     change()
     git("add", "--all")
     # Only the project is installed anew. Its dependencies are borrowed.
-    environment = {"PIP_NO_DEPS": "1", "PYTHONPATH": sysconfig.get_path("purelib")}
+    environment = {"PIP_NO_DEPS": "1", "PYTHONPATH": LIBRARIES}
     environment["PRE_COMMIT_HOME"] = os.path.abspath("../cache")
     done = gkernel("-m", "pre_commit", "run", "--color=never", command=sys.executable, env=environment)
     results = [line.rpartition(".")[2] for line in done.stdout.splitlines() if line.startswith("gkernel ")]

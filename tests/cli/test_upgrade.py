@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ..support import DATA, gkernel, graph_of, request, save
+from ..support import DATA, gkernel, graph_of, names, request, save
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -129,10 +129,26 @@ def test_steps_that_only_moved_make_no_diff():
     )
 
 
-def test_the_fixtures_of_release_0_1_0_are_equivalent():
-    with tarfile.open(DATA / "fixtures-0.1.0.tar.xz") as archive:
+def unpack(release):
+    with tarfile.open(DATA / f"fixtures-{release}.tar.xz") as archive:
         for member in filter(tarfile.TarInfo.isfile, archive):
             save(member.name, None).write_bytes(archive.extractfile(member).read())
-    done = gkernel("check", "fixtures", "--equivalent", "--jobs", 2)
+
+
+@pytest.mark.parametrize(("release", "count"), [("0.1.0", 219), ("0.2.0", 289)])
+def test_the_fixtures_of_a_release_are_equivalent(release, count):
+    unpack(release)
+    done = gkernel("check", "fixtures", "--equivalent")
     assert (done.returncode, "not verified" in done.stdout) == (0, False), done.stdout
-    assert done.stdout.endswith("219 passed, 0 failed\n")
+    assert done.stdout.endswith(f"{count} passed, 0 failed\n")
+
+
+# 0.1.0 had no target files.
+@pytest.mark.parametrize("target", ["examples/my-chip.json", "tests/data/small-target.json"])
+def test_the_target_files_of_release_0_2_0_still_serve(target):
+    unpack("0.2.0")
+    listed = set(json.loads(Path(target).read_text())["primitives"])
+    for source in ("examples/llama_block.json", "fixtures/layernorm/float16.json"):
+        assert set(names(json.loads(gkernel("expand", source, "--target", target).stdout))) <= listed
+        done = gkernel("verify", source, "--target", target)
+        assert (done.returncode, done.stderr) == (0, ""), done.stdout

@@ -14,6 +14,8 @@ def test_the_coefficients_are_what_the_script_writes():
 
 def test_declaring_the_primitives_reads_no_table():
     program = "import sys, expanders.primitives; print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split()
+    modules = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, timeout=60
+    ).stdout.split()
     assert "expanders.primitives.elementary" in modules
     assert "expanders.primitives.coefficients" not in modules

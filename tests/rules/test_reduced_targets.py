@@ -71,6 +71,7 @@ def test_a_gradient_on_the_small_target_is_that_on_akg(name):
 
 
 @pytest.mark.parametrize(("whole", "missing"), REDUCED.values(), ids=REDUCED)
+@pytest.mark.sweep
 def test_the_cases_that_used_a_primitive_are_right_without_it(whole, missing):
     target = whole.without([missing])
     for name, case in EVERY_CASE.items():
