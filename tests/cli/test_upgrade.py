@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from expanders import vm_impl_registry
+from expanders.expansion import catalogue
+
 from ..support import DATA, gkernel, graph_of, names, request, save
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -22,16 +25,23 @@ def softmax(primitive):
 """
 
 
+@pytest.fixture(autouse=True)
+def no_plugins(monkeypatch):
+    monkeypatch.setattr(catalogue, "_from_users", {})
+    monkeypatch.setattr(vm_impl_registry, "_entries", {})
+
+
 def release(formula, definition=DEFINITION):
     """A plugin stands for gkernel before and after."""
+    catalogue._from_users.clear(), vm_impl_registry._entries.clear()
     source = (
         f"from expanders import *\nfrom expanders.ops import *\n@expander('Mine')\ndef mine(x): {formula}\n"
     )
-    Path("mine.py").write_text(source + definition)
+    exec(source + definition, {"__name__": "mine"})
 
 
 def check(*flags):
-    return gkernel("check", "f", "--plugin", "mine.py", *flags, env={"PYTHONDONTWRITEBYTECODE": "1"})
+    return gkernel("check", "f", *flags)
 
 
 def upgrade(before, after, **plugin):
