@@ -1,5 +1,7 @@
 """Reading and running graphs from elsewhere, and the reply rules."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from expanders.support.errors import InvalidGraph, LimitExceeded
 from expanders.verify import rules
 from expanders.wire.loading import load
 
+from .composites import composite
 from .support import graph_of
 
 
@@ -124,3 +127,17 @@ def test_each_reply_rule_is_checked(text, damage, words):
     graph = graph_of(text)
     damage(graph)
     assert words in "\n".join(rules.violations(graph, load(graph)))
+
+
+def test_results_may_have_an_empty_name_unless_it_is_unclear_which_is_read():
+    def with_unnamed(names):
+        node = "y, mean, variance = LayerNorm x g g -> f32[1,2] f32[1,1] f32[1,1]"
+        text = json.dumps(composite("x:f32[1,2] g:f32[2]", node, "z = Neg mean -> f32[1,1]", outputs="z"))
+        for name in names:
+            text = text.replace(f'"{name}"', '""')
+        return json.loads(text)
+
+    graph = expanders.expand(with_unnamed(["y", "variance", "z"]))
+    assert expanders.run(graph, [[[1, 3]], [1, 1]]).outputs[0].tolist() == [[-2]]
+    with pytest.raises(expanders.ExpanderError, match="only one result of its op may have that name"):
+        expanders.expand(with_unnamed(["mean", "variance"]))

@@ -20,6 +20,7 @@ from expanders.wire.graph import CompositeGraph
 from expanders.wire.request import path_to, with_symbols
 
 _BODY = ("input_desc", "op_desc", "output_desc")
+_AMBIGUOUS = Tensor((), "bool")
 
 
 def _for(names: str, **neutral: Any) -> dict[str, Attrs]:
@@ -95,6 +96,9 @@ def load(document: Any) -> CompositeGraph:
             node = _read_op(op, spellings.get(op["name"].lower()), known, symbols)
             node.origin = index, f"{cut(op['name'])} {brief(node.name)}"
             known.update((result.name, result) for result in node.results)
+            # Results that nothing reads may share a name, such as an empty one.
+            for name in [result.name for result in node.results if known[result.name] is not result]:
+                known[name] = _AMBIGUOUS
             nodes.append(node)
         path = "$.output_desc"
         outputs = [_earlier(description, known) for description in document["output_desc"]]
@@ -122,6 +126,8 @@ def _earlier(description: Json, known: dict[str, Tensor]) -> Tensor:
     name = description["tensor_name"]
     if name not in known:
         raise InvalidGraph(f"tensor {brief(name)} must be an input or the result of an earlier op")
+    if known[name] is _AMBIGUOUS:
+        raise InvalidGraph(f"tensor {brief(name)} is read, so only one result of its op may have that name")
     return known[name]
 
 
