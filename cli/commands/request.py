@@ -73,10 +73,11 @@ def request(
 
 def _attrs(cell: Op, assignments: Sequence[str]) -> "dict[str, Any]":
     names = {attr["name"].lower(): attr["name"] for attr in describe(cell)["attrs"]}
+    aliases = {key: key for attr in cell.signature.attrs.values() for key in attr.keys}
     attrs = {}
     for assignment in assignments:
         given, _, value = assignment.partition("=")
-        name = names.get(given.strip().lower())
+        name = {**aliases, **names}.get(given.strip().lower())
         if name is None:
             raise click.UsageError(
                 f"{cell.name} has no attr {brief(given)}; it has {', '.join(names.values()) or 'none'}."

@@ -22,9 +22,9 @@ class Channels:
     def expect_vectors(self, **vectors: Tensor) -> None:
         expect_shape((self.size,), **vectors)
 
-    def spread(self, vector: Tensor) -> Tensor:
-        """The vector, shaped to broadcast against `x`."""
-        return vector.reshape((self.size, *self._trailing_units))
+    def spread(self, vector: Tensor, size: "int | None" = None) -> Tensor:
+        """The vector, shaped to broadcast against `x`. `size` is its own, where that may be 1."""
+        return vector.reshape((self.size if size is None else size, *self._trailing_units))
 
     def vector(self, statistic: Tensor) -> Tensor:
         """A statistic whose other axes were kept, without them."""

@@ -70,7 +70,7 @@ def _inputs(signature: OpSignature, flat: bool) -> Schema:
 
 
 def _named(attr: Attr, flat: bool) -> Schema:
-    name = any_case((attr.name,))
+    name = any_case(tuple(attr.keys))
     return {"properties": {"name": name}} if flat else {"not": {"propertyNames": {"not": name}}}
 
 

@@ -1,5 +1,5 @@
-from expanders.ir import shapes
-from expanders.ops import ChannelsLast, Tensor, expander, where
+from expanders.ir import shapes, sizes
+from expanders.ops import ChannelsLast, Tensor, expander, expect_broadcastable, where
 from expanders.ops.channels import Channels
 from expanders.ops.stable import weighted
 
@@ -11,6 +11,9 @@ def expand_prelu(x: Tensor, weight: Tensor, *, channels_last: ChannelsLast = Fal
         slope = weight.reshape(())
     else:
         channels = Channels(x, channels_last)
-        channels.expect_vectors(weight=weight)
-        slope = channels.spread(weight)
+        if weight.rank == 1 and sizes.may_be_one(weight.shape[0]):
+            expect_broadcastable((channels.size,), weight=weight)
+        else:
+            channels.expect_vectors(weight=weight)
+        slope = channels.spread(weight, weight.shape[0])
     return where(x > 0, x, weighted(slope, x))

@@ -1,7 +1,7 @@
 from typing import Annotated, Optional
 
 from expanders.expansion.annotations import InputAnnotation
-from expanders.ir import dtypes
+from expanders.ir import dtypes, sizes
 from expanders.ir.node import Attrs
 from expanders.ops import (
     ANY,
@@ -23,7 +23,10 @@ Mask = Annotated[Tensor, InputAnnotation("float or bool", dtypes.FLOATS | dtypes
 def _expect_heads(q: Tensor, k: Tensor, v: Tensor) -> None:
     expect_axes("batch, heads, length, size", q=q, k=k, v=v)
     batch, _, _, size = q.shape
-    expect_shape((1 if k.shape[0] == 1 else batch, *k.shape[1:3], size), k=k)
+    # One batch of keys may serve all the queries.
+    joint = sizes.broadcast(batch, k.shape[0])
+    fits = joint is not None and sizes.unify(joint, batch)
+    expect_shape((k.shape[0] if fits else batch, *k.shape[1:3], size), k=k)
     expect_shape((*k.shape[:3], v.shape[3]), v=v)
     expect_multiple(q, 1, k.shape[1], f"the heads of q must be a multiple of the {k.shape[1]} of k and v")
 

@@ -14,7 +14,7 @@ def grouped_product(a: Tensor, b: Tensor, transpose_b: bool = False) -> Tensor:
     """a @ b, where each head of b serves consecutive heads of a. They share its rows, so it is not copied."""
     batch, heads, length, size = a.shape
     groups = b.shape[1]
-    if groups in (1, heads):
+    if groups == 1 or sizes.same(sizes.settled(groups), sizes.settled(heads)):
         return matmul(a, b, transpose_b=transpose_b)
     product = matmul(a.reshape((batch, groups, heads // groups * length, size)), b, transpose_b=transpose_b)
     return product.reshape((batch, heads, length, product.shape[-1]))
