@@ -15,7 +15,7 @@ from expanders.wire import shorthand
 from expanders.wire.request import kernel_info
 
 from .composites import composite
-from .support import CASES, assert_close, case_inputs, described, gkernel, graph_of, names, request
+from .support import CASES, assert_close, case_inputs, described, gkernel, graph_of, names, request, to_blocks
 
 
 def gradient_of(document):
@@ -159,3 +159,24 @@ def test_a_graph_for_unknown_sizes_is_right_for_each_size_that_the_op_takes(op, 
         for a, b in zip(got, want):
             assert a.shape == b.shape
             assert_close(a, b, b.dtype.name)
+
+
+@pytest.mark.parametrize("size", [1, 32])
+def test_an_unknown_size_beside_blocks_may_be_1(size):
+    x, y = np.arange(512, dtype=np.float32).reshape(16, 32), np.arange(size, dtype=np.float32) + 7
+    graph = graph_of("AddExt f32[2,1,16,16]@FRACTAL_NZ f32[-1]")
+    assert expanders.run(graph, [to_blocks(x), y]).outputs[0].tolist() == to_blocks(x + y).tolist()
+
+
+def test_a_write_takes_an_unknown_rank():
+    assert names(graph_of("AssignAdd f32[-2] f32[-2]")) == ["Add", "Assign"]
+
+
+def test_one_weight_or_one_batch_of_keys_may_hide_behind_an_unknown_size():
+    graph = graph_of("PReLU f32[1,2] f32[-1]")
+    assert expanders.run(graph, [[[-1, -2]], [3]]).outputs[0].tolist() == [[-3, -6]]
+    attention = "ScaledDotProductAttention f32[-1,1,2,2] f32[-1,1,2,2] f32[-1,1,2,2]"
+    with pytest.raises(Declined, match="symbolic_shape"):
+        gradient_of(request(attention))
+    with pytest.raises(Declined, match="unknown"):
+        graph_of("ScaledDotProductAttention f32[1,-1,2,2] f32[1,-1,2,2] f32[1,-1,2,2]")

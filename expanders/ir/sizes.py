@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import count
+from itertools import chain, count
 from math import gcd, inf, prod
 from typing import Any, Callable, NoReturn
 
@@ -16,6 +16,9 @@ from expanders.support.errors import Declined
 
 # When a name gets its number. An expression is as late as its latest name.
 WHEN_WRITTEN, AT_RUN_TIME, NEVER = range(3)
+
+# A broadcast of more of a request's unknown sizes is just another one, or a long chain would be quadratic.
+_MOST_BROADCAST = 16
 
 _serial = count()
 _assumed: ContextVar[list[tuple[Any, Any]] | None] = ContextVar("assumed", default=None)
@@ -318,6 +321,8 @@ def _joint(sizes: Iterable[Any]) -> Any:
             del parts[text]
     if len(parts) < 2:
         return next(iter(parts.values()), 1)
+    if len(parts) > _MOST_BROADCAST and all(each.binding == NEVER for each in parts.values()):
+        return unknown()
     atom = Atom(f"broadcast({', '.join(sorted(parts))})")
     atom.operator, atom.arguments = "broadcast", tuple(parts[text] for text in sorted(parts))
     atom.lowest = max(min(bounds(each)[0] for each in atom.arguments), 0)
@@ -392,11 +397,17 @@ def settled(size: Any) -> Any:
     if not isinstance(size, Size) or size.binding != NEVER:
         return size
     size = _root(size)
-    if size.name and size.atom.equals is None:
+    if not any(map(_has_learnt, chain.from_iterable(size.terms))):
         return size
     return size.evaluate(
         lambda atom: Size({(atom,): 1}, atom.binding) if atom.equals is None else settled(atom.equals)
     )
+
+
+def _has_learnt(atom: Atom) -> bool:
+    if not atom.operator:
+        return atom.equals is not None or bool(atom.broadcasts_to)
+    return any(_has_learnt(inner) for each in atom.arguments for atoms in _terms(each) for inner in atoms)
 
 
 def _root(size: Any) -> Any:

@@ -221,7 +221,10 @@ class Tensor(Node):
         return BUILT_IN["Reshape"](self, shape=tuple(shape))
 
     def broadcast_to(self, shape: Sequence[int]) -> Tensor:
-        return self if shape is self.shape else BUILT_IN["BroadcastTo"](self, shape=tuple(shape))
+        # An attr is plain numbers, which do not say of an unknown rank whose it is.
+        if shape is self.shape or (self.shape == UNKNOWN_RANK and shapes.same(self.shape, tuple(shape))):
+            return self
+        return BUILT_IN["BroadcastTo"](self, shape=tuple(shape))
 
     def transpose(self, perm: Sequence[int]) -> Tensor:
         return BUILT_IN["Transpose"](self, perm=tuple(perm))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from expanders import primitives as p
-from expanders.ir import shapes, slices
+from expanders.ir import shapes, sizes, slices
 from expanders.ir.builder import Builder
 from expanders.ir.formats import BLOCK, FRACTAL_NZ
 from expanders.ir.graph import Graph, built, postponed
@@ -38,6 +38,11 @@ def logical_shape(stored: Shape) -> Shape:
 
 def fits_blocks(shape: Shape) -> bool:
     return all(size in (1, UNKNOWN) or size % BLOCK == 0 for size in shape[-2:])
+
+
+def _surely_fits_blocks(shape: Shape) -> bool:
+    """An unknown size may be a 1 that is broadcast, unless it comes from a tensor that is in blocks."""
+    return all(size == 1 or sizes.same(sizes.settled(size) % BLOCK, 0) for size in shape[-2:])
 
 
 def _split(size: int) -> tuple[int, int]:
@@ -109,7 +114,8 @@ class _OntoBlocks:
     def _on_blocks(self, node: Tensor, operands: tuple[Tensor, ...]) -> Tensor | None:
         primitive = node.primitive
         result: Tensor
-        if (primitive.elementwise or primitive is p.BroadcastTo) and fits_blocks(node.shape):
+        broadcasts = primitive.elementwise or primitive is p.BroadcastTo
+        if broadcasts and all(_surely_fits_blocks(each.shape) for each in (node, *node.operands)):
             attrs = {"shape": blocked_shape(node.shape)} if primitive is p.BroadcastTo else node.attrs
             result = primitive(*map(self._operand, node.operands, operands), **attrs)
         elif primitive in _SEPARABLE_REDUCTIONS:
