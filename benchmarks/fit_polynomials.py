@@ -20,6 +20,7 @@ class Fit(NamedTuple):
     formula: str
     function: Callable[[Any], Any]
     # For each dtype: the ends of the interval, and the number of coefficients.
+    float16: "tuple[float, float, int]"
     float32: "tuple[float, float, int]"
     float64: "tuple[float, float, int]"
 
@@ -38,32 +39,48 @@ FITS = {
     "EXPM1": Fit(
         "expm1(x) = x + x^2 P(x), for |x| < 0.7",
         lambda x: (mp.expm1(x) - x) / x**2 if abs(x) > 1e-20 else mp.mpf(0.5),
+        (-0.7, 0.7, 3),
         (-0.7, 0.7, 7),
         (-0.7, 0.7, 13),
     ),
     "ATANH": Fit(
-        "atanh(x) = x + x^3 P(x^2), for |x| <= 1/3", odd_tail(mp.atanh), (0, 1 / 9, 4), (0, 1 / 9, 10)
+        "atanh(x) = x + x^3 P(x^2), for |x| <= 1/3",
+        odd_tail(mp.atanh),
+        (0, 1 / 9, 2),
+        (0, 1 / 9, 4),
+        (0, 1 / 9, 10),
     ),
     "TANH": Fit(
-        "tanh(x) = x + x^3 P(x^2), for |x| < 0.625", odd_tail(mp.tanh), (0, 0.625**2, 5), (0, 0.625**2, 11)
+        "tanh(x) = x + x^3 P(x^2), for |x| < 0.625",
+        odd_tail(mp.tanh),
+        (0, 0.625**2, 2),
+        (0, 0.625**2, 5),
+        (0, 0.625**2, 11),
     ),
     "ERF": Fit(
         "erf(x) = x + x P(x^2), for |x| < 1",
         lambda square: mp.erf(mp.sqrt(square)) / mp.sqrt(square) - 1,
+        (0, 1, 4),
         (0, 1, 7),
         (0, 1, 12),
     ),
     "ERFC": Fit(
         "erfc(x) = exp(-x^2) / (1 + x + x P(x / (x + 3))), from 0 to where it underflows",
         erfc_tail,
+        (0, 4 / 7, 4),
         (0, 10.1 / 13.1, 9),
         (0, 27.3 / 30.3, 25),
     ),
-    "ATAN": Fit("atan(x) = x + x^3 P(x^2), for |x| <= 1", odd_tail(mp.atan), (0, 1, 9), (0, 1, 21)),
-    "SIN": Fit("sin(x) = x + x^3 P(x^2), for |x| < 0.8", odd_tail(mp.sin), (0, 0.64, 4), (0, 0.64, 7)),
+    "ATAN": Fit(
+        "atan(x) = x + x^3 P(x^2), for |x| <= 1", odd_tail(mp.atan), (0, 1, 4), (0, 1, 9), (0, 1, 21)
+    ),
+    "SIN": Fit(
+        "sin(x) = x + x^3 P(x^2), for |x| < 0.8", odd_tail(mp.sin), (0, 0.64, 2), (0, 0.64, 4), (0, 0.64, 7)
+    ),
     "COS": Fit(
         "cos(x) = 1 + x^2 P(x^2), for |x| < 0.8",
         lambda square: (mp.cos(mp.sqrt(square)) - 1) / square,
+        (0, 0.64, 2),
         (0, 0.64, 4),
         (0, 0.64, 7),
     ),
@@ -75,7 +92,9 @@ TWO_OVER_PI_BITS = 1280
 def coefficients(fit: Fit, dtype: str) -> "list[str]":
     low, high, count = getattr(fit, dtype)
     exact = mp.chebyfit(fit.function, [low, high], count)
-    return [repr(float(f"{np.float32(each):.9g}" if dtype == "float32" else each)) for each in exact]
+    return [
+        repr(float(each if dtype == "float64" else f"{np.dtype(dtype).type(each):.9g}")) for each in exact
+    ]
 
 
 def wrapped(text: str, indent: int) -> str:
@@ -91,7 +110,7 @@ def source() -> str:
     with mp.workdps(80):
         for name, fit in FITS.items():
             lines += [f"# {fit.formula}", f"{name} = {{"]
-            for dtype in ("float32", "float64"):
+            for dtype in ("float16", "float32", "float64"):
                 lines += [
                     f'    "{dtype}": [',
                     wrapped(", ".join(coefficients(fit, dtype)) + ",", 8),

@@ -27,6 +27,8 @@ def result_dtypes(call: Call, results: Sequence[Tensor], pinned: Sequence[str | 
     for position, result in enumerate(results):
         declared = pinned[position] if pinned and position < len(pinned) else None
         declared = declared or current().declared_dtypes.get(result)
+        if declared == "float32" and call.precision == "float16" and not _is_asked_for(call, position):
+            declared = None
         if contract:
             dtype, kind = contract[position].dtype, dtypes.KIND[declared or result.dtype]
             if dtypes.KIND[dtype] != kind:
@@ -35,13 +37,20 @@ def result_dtypes(call: Call, results: Sequence[Tensor], pinned: Sequence[str | 
                     f"{name} must be of {kind} type, got {dtype}", ("output_desc", position, "data_type")
                 )
         else:
-            dtype = declared or _usual_dtype(result, call.inputs)
+            dtype = declared or _usual_dtype(result, call)
         chosen.append(dtype)
     return chosen
 
 
-def _usual_dtype(result: Tensor, inputs: Sequence[TensorType]) -> str:
+def _is_asked_for(call: Call, position: int) -> bool:
+    """Whether the output takes its dtype from an input or an attr, and not from the op's own choice."""
+    outputs = call.cell.signature.outputs
+    return position < len(outputs) and outputs[position][1] not in ("", "float32")
+
+
+def _usual_dtype(result: Tensor, call: Call) -> str:
     """That of the input that the result is written to, or else of the first input of its kind."""
+    inputs = call.inputs
     for target, value in current().writes.items():
         if value is result:
             return str(target.dtype)
@@ -49,7 +58,7 @@ def _usual_dtype(result: Tensor, inputs: Sequence[TensorType]) -> str:
         for tensor in inputs:
             if tensor.dtype in dtypes.INEXACT:
                 return dtypes.PART.get(tensor.dtype, tensor.dtype)
-        return "float32"
+        return "float16" if result.dtype == call.precision == "float16" else "float32"
     if result.dtype in dtypes.COMPLEXES:
         return next((tensor.dtype for tensor in inputs if tensor.dtype in dtypes.COMPLEXES), result.dtype)
     return result.dtype

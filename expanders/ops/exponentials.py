@@ -3,8 +3,8 @@
 import math
 
 from expanders.ir.tensor import Over, Tensor
-from expanders.ops.functions import exp, log, where
-from expanders.ops.stable import clamp, largest, stop_gradient
+from expanders.ops.functions import exp, where
+from expanders.ops.stable import clamp, largest, log_of_sum, stop_gradient
 
 
 def shifted_exponentials(x: Tensor, axis: Over) -> tuple[Tensor, Tensor]:
@@ -22,5 +22,4 @@ def is_all_masked(total: Tensor) -> Tensor:
 def log_sum_exp(x: Tensor, axis: Over) -> tuple[Tensor, Tensor]:
     """ln sum(e^x) as two terms: the shift, and the small rest, which adding the shift would round away."""
     weights, shift = shifted_exponentials(x, axis)
-    total = weights.sum(axis)
-    return shift, where(is_all_masked(total), -math.inf, log(total))
+    return shift, where(is_all_masked(weights.sum(axis)), -math.inf, log_of_sum(weights, axis))

@@ -9,7 +9,7 @@ from expanders.ir.builder import with_derivative
 from expanders.ir.shapes import Shape
 from expanders.ir.tensor import Tensor, full, without_overflow
 from expanders.ops.functions import maximum, minimum, rsqrt, sqrt, where
-from expanders.ops.scaling import LIFT, inverse_of, squares_fit
+from expanders.ops.scaling import LIFT, inverse_of, squares_fit, squares_gradient
 from expanders.ops.stable import HEADROOM, clamp, is_half, largest, stop_gradient
 
 
@@ -66,9 +66,8 @@ class Statistics:
             # A rounded mean leaves a rest. The bounds make it exact for a constant row.
             origin = clamp(x.mean(axes), lowest, highest)
             shifted = x * shrink - origin * shrink
-            offset = shifted.mean(axes)
-            small = shifted - offset
-            self.mean = self._with_gradient(origin + offset / shrink, lambda dy: dy / self._count)
+            small = shifted - shifted.mean(axes)
+            self.mean = self._with_gradient(origin, lambda dy: dy / self._count)
             self.centred = self._with_gradient(small / shrink, lambda dy: dy - dy.mean(axes))
         scale = inverse_of(abs(small).max(axes), floor)
         self._scaled = small * scale
@@ -77,8 +76,7 @@ class Statistics:
         self._deviation = _ScaledDeviation(squares, scale, self._eps)
         self._root = sqrt(squares) / LIFT / scale
         self.variance = self._with_gradient(
-            self._root * self._root,
-            lambda dy: dy * math.sqrt(2 / self._count) * (self.centred * math.sqrt(2 / self._count)),
+            self._root**2, lambda dy: squares_gradient(self.centred, dy, self._count)
         )
 
     @property
@@ -108,7 +106,7 @@ class Statistics:
             return rsqrt((self.variance if shape is None else self.variance.reshape(shape)) + self._eps)
         divide, root = self._deviation.divide, math.sqrt(self._count)
         rstd = self._with_gradient(
-            self._deviation.rstd, lambda dy: divide(divide(-dy) / root) * (self.normal / root)
+            self._deviation.rstd, lambda dy: divide(divide(-dy) / root * (self.normal / root))
         )
         return rstd if shape is None else rstd.reshape(shape)
 

@@ -52,7 +52,11 @@ def sum_of_squares(x: Tensor, axis: Over, count: int = 1) -> Tensor:
         return total if count == 1 else total / count
     length, scale = scaled_length(x, axis)
     squares = (length / math.sqrt(count) / scale) ** 2
-    with_derivative(
-        x, squares, lambda x, y, dy: dy * math.sqrt(2 / count) * (x * math.sqrt(2 / count)), elementwise=False
-    )
+    with_derivative(x, squares, lambda x, y, dy: squares_gradient(x, dy, count), elementwise=False)
     return squares.reshape(reduced_shape(x.shape, () if axis is None else x.axes(axis), False))
+
+
+def squares_gradient(x: Tensor, dy: Tensor, count: int) -> Tensor:
+    """2 x dy / count, in an order that keeps float16 in range."""
+    root = math.sqrt(2 / count)
+    return 2 * (dy * x) if count == 1 else dy * root * (x * root)

@@ -4,13 +4,14 @@ Each states its own derivative, because the steps of a stable form have kinks an
 function itself does not have.
 """
 
+import math
 from typing import Optional, Union
 
 from expanders import primitives as p
 from expanders.expansion.cell import listed
-from expanders.ir import dtypes
+from expanders.ir import dtypes, sizes
 from expanders.ir.builder import with_derivative
-from expanders.ir.tensor import Over, Tensor
+from expanders.ir.tensor import Over, Tensor, full, without_overflow
 from expanders.ops.functions import exp, log, log1p, maximum, minimum, where
 
 # How much larger than its result the steps of a formula may be in float16, where nothing bounds them.
@@ -32,6 +33,14 @@ def largest(x: Tensor) -> float:
     return dtypes.FINITE_RANGE[x.dtype][1]
 
 
+def at_most(x: Tensor, bound: float) -> Tensor:
+    """x <= bound, for a bound >= 0. Rounding it up to a float16 would let one more value pass."""
+    if is_half(x):
+        bound = min(bound, largest(x))
+        bound -= bound % 2.0 ** max(math.frexp(bound)[1] - dtypes.SIGNIFICAND_BITS[x.dtype], -24)
+    return x <= bound
+
+
 def clamp(x: Tensor, low: Union[Tensor, float], high: Union[Tensor, float]) -> Tensor:
     # x stands second, where AKG keeps a NaN.
     return minimum(high, maximum(low, x))
@@ -51,7 +60,15 @@ def sigmoid(x: Tensor) -> Tensor:
     """1 / (1 + e^-x). Where e^-x overflows, this is still the right 0."""
     if op := listed("Sigmoid"):
         return op(x)
-    return with_derivative(x, p.Reciprocal(1 + exp(-x)), lambda x, y, dy: dy * sigmoid_slope(x))
+    y = gated(1, x) if is_half(x) else p.Reciprocal(1 + exp(-x))
+    return with_derivative(x, y, lambda x, y, dy: dy * sigmoid_slope(x))
+
+
+def gated(x: Union[Tensor, float], z: Tensor) -> Tensor:
+    """x sigmoid(z) for float16, where e^-z overflows from z = -11 down, long before the product vanishes."""
+    root = exp(-0.5 * abs(z))
+    factor = where(z < 0, root, 1)
+    return x * factor * (factor / (1 + root * root))
 
 
 def sigmoid_slope(x: Tensor) -> Tensor:
@@ -68,7 +85,9 @@ def softplus(x: Tensor) -> Tensor:
 
 
 def softplus_gradient(x: Tensor, dy: Tensor) -> Tensor:
-    return op(dy, x) if (op := listed("SoftplusGrad")) else dy * sigmoid(x)
+    if op := listed("SoftplusGrad"):
+        return op(dy, x)
+    return dy * sigmoid(x)
 
 
 def below_maximum(x: Tensor, axis: Over) -> Tensor:
@@ -80,16 +99,39 @@ def softmax(x: Tensor, axis: Over) -> Tensor:
     """e^x / sum(e^x)."""
     if op := listed("Softmax"):
         return op(x, axis=axis)
-    weights = exp(below_maximum(x, axis))
-    return with_derivative(
-        x, weights / weights.sum(axis), lambda x, y, dy: softmax_gradient(y, dy, axis), elementwise=False
-    )
+    weights = summable_weights(exp(below_maximum(x, axis)), axis)
+
+    def gradient(x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
+        # In float16 the rounded y is too far from summing to 1, unless the mean of dy is near 0 already.
+        return softmax_gradient(y, dy - (dy * y).sum(axis) if is_half(x) else dy, axis)
+
+    return with_derivative(x, weights / weights.sum(axis), gradient, elementwise=False)
+
+
+def _shrink(weights: Tensor, axis: Over) -> Optional[Tensor]:
+    """For each row of weights up to 1, a factor that keeps its sum finite. None if no row can need one."""
+    if not is_half(weights) or sizes.surely_less(count := weights.count(axis), 2**15):
+        return None
+    factor = 2.0**-8 if not sizes.surely_less(2**23, count) else 2.0**-14
+    return where(weights.sum(axis) > largest(weights), full((), factor, weights.dtype), 1)
+
+
+def summable_weights(weights: Tensor, axis: Over) -> Tensor:
+    """Weights of at most 1, in the same proportions, with a finite sum."""
+    shrink = _shrink(weights, axis)
+    return weights if shrink is None else weights * shrink
+
+
+def log_of_sum(weights: Tensor, axis: Over) -> Tensor:
+    """For weights of at most 1."""
+    shrink = _shrink(weights, axis)
+    return log(weights.sum(axis)) if shrink is None else log((weights * shrink).sum(axis)) - log(shrink)
 
 
 def softmax_gradient(y: Tensor, dy: Tensor, axis: Over) -> Tensor:
     if op := listed("SoftmaxBackward"):
         return op(dy, y, dim=axis)
-    return y * (dy - (dy * y).sum(axis))
+    return without_overflow(lambda dy: y * (dy - (dy * y).sum(axis)), dy, headroom=2)
 
 
 def log_softmax(x: Tensor, axis: Over) -> Tensor:
@@ -97,9 +139,12 @@ def log_softmax(x: Tensor, axis: Over) -> Tensor:
     if op := listed("LogSoftmax"):
         return op(x, axis=axis)
     shifted = below_maximum(x, axis)
-    y = shifted - log(exp(shifted).sum(axis))
+    y = shifted - log_of_sum(exp(shifted), axis)
     return with_derivative(x, y, lambda x, y, dy: log_softmax_gradient(y, dy, axis), elementwise=False)
 
 
 def log_softmax_gradient(y: Tensor, dy: Tensor, axis: Over) -> Tensor:
-    return op(y, dy, axis=axis) if (op := listed("LogSoftmaxGrad")) else dy - exp(y) * dy.sum(axis)
+    if op := listed("LogSoftmaxGrad"):
+        return op(y, dy, axis=axis)
+    headroom = int(dy.count(axis)) if is_half(dy) else 1
+    return without_overflow(lambda dy: dy - exp(y) * dy.sum(axis), dy, headroom=headroom)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from expanders.ir import dtypes
 from expanders.ir.dtypes import COMPLEXES, FLOATS, NUMBERS, REALS, UNSIGNED
 from expanders.ir.tensor import Tensor
@@ -19,6 +21,15 @@ Add = binary(
     commutes=True,
 )
 Add.lowering(lambda x, y: x - -y if x.dtype in REALS else None, exact=True)
+
+
+def sum_in_pairs(terms: Sequence[Tensor]) -> Tensor:
+    """So that depth and rounding error grow with the logarithm of the count."""
+    while len(terms) > 1:
+        unpaired = terms[-1:] if len(terms) % 2 else ()
+        terms = (*(a + b for a, b in zip(terms[::2], terms[1::2])), *unpaired)
+    return terms[0]
+
 
 # Add, as MindSpore 1.1 names it.
 TensorAdd = binary("TensorAdd", NUMBERS, kernel=lambda np, x, y: x + y, gradient=lambda x, y, z, dz: (dz, dz))

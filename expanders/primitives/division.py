@@ -43,9 +43,13 @@ def realdiv_from_reciprocal(x: Tensor, y: Tensor) -> Tensor:
     if x.value == 0:
         # Compilers fold a product with 0, which would lose the NaN of 0 / 0.
         return Select(abs(y) > 0, x, math.nan)
-    bound = 2.0**60
+    bound = 2.0**14 if y.dtype == "float16" else 2.0**60
     if x.value == 1 or (y.value is not None and 1 / bound < abs(y.value) < bound):
         return x * Reciprocal(y)
+    if y.dtype == "float16":
+        # A subnormal reciprocal still has 8 bits.
+        scale = Select(abs(y) < 1 / bound, constant(2**10, y.dtype), 1)
+        return x * scale * Reciprocal(y * scale)
     square = y * y
     shrink = Select(square > bound**2, constant(0.25, y.dtype), 1)
     scale = Select(square < bound**-2, 1 / dtypes.epsilon(y.dtype), shrink)

@@ -10,7 +10,7 @@ from typing import Annotated, Optional, Union
 
 from expanders.expansion.cell import listed
 from expanders.ops import Tensor, choice, erfc, exp, maximum, minimum, where, with_derivative
-from expanders.ops.stable import clamp
+from expanders.ops.stable import clamp, gated, is_half
 
 Approximation = Annotated[str, choice({"none": 0, "tanh": 1})]
 
@@ -24,13 +24,16 @@ PEAK = 1 / math.sqrt(2 * math.pi)
 SERIES = [PEAK * (2 * n + 2) / ((2 * n + 1) * (-2) ** n * math.factorial(n)) for n in reversed(range(7))]
 # Past these a gate is exactly 0 or 1, even in float64.
 GELU_SATURATED, SIGMOID_SATURATED = 40, 1000
+# The fifth power of 40 is past float16.
+GELU_SATURATED_IN_HALF = 8
 
 
 def swish(x: Tensor, scale: float) -> Tensor:
     """x sigmoid(scale x)."""
     if op := listed(_SWISHES.get(scale, "")):
         return op(x)
-    y = maximum(-SIGMOID_SATURATED, x) / (1 + exp(-scale * x))
+    bounded = maximum(-SIGMOID_SATURATED, x)
+    y = gated(bounded, scale * x) if is_half(x) else bounded / (1 + exp(-scale * x))
     return with_derivative(x, y, lambda x, y, dy: swish_gradient(x, dy, scale))
 
 
@@ -53,6 +56,8 @@ def gelu(x: Tensor, approximate: str) -> Tensor:
     bounded = maximum(-GELU_SATURATED, x)
     if approximate == "none":
         y = bounded * (0.5 * erfc(-math.sqrt(0.5) * x))
+    elif is_half(x):
+        y = gated(bounded, x * (LINEAR + CUBIC * (x * x)))
     else:
         y = bounded / (1 + exp(x * (-LINEAR - CUBIC * (x * x))))
     return with_derivative(x, y, lambda x, y, dy: gelu_gradient(x, dy, approximate))
@@ -86,7 +91,7 @@ def _exact_gelu_slope(x: Tensor) -> Tensor:
 
 
 def _tanh_gelu_slope(x: Tensor) -> Tensor:
-    t = minimum(GELU_SATURATED, abs(x))
+    t = minimum(GELU_SATURATED_IN_HALF if is_half(x) else GELU_SATURATED, abs(x))
     h = CUBIC * (t * t)
     z, excess = _logit(t, LINEAR - 2 + h), 2 * t * h
 
@@ -110,7 +115,7 @@ def _slope(x: Tensor, z: Tensor, excess: Optional[Tensor] = None) -> Tensor:
     """
     d = 1 + exp(z)
     small = z / d if excess is None else z / d + (excess / d - excess)
-    left = (1 - z + small) / d
+    left = gated(1 - z + small, -z) if is_half(x) else (1 - z + small) / d
     return where(x < 0, left, 1 - left)
 
 
@@ -121,7 +126,7 @@ def _curvature(z: Tensor, spread: Tensor, lead: Tensor, rest: Union[Tensor, floa
     """
     d = 1 + exp(z)
     small = (2 * spread - (lead + rest + 2 * spread / d)) / d
-    return (lead + (rest + small)) / d
+    return gated(lead + (rest + small), -z) if is_half(z) else (lead + (rest + small)) / d
 
 
 def hard_sigmoid(x: Tensor) -> Tensor:

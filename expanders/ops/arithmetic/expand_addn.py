@@ -1,11 +1,9 @@
+from expanders.ir.tensor import without_overflow
 from expanders.ops import Numeric, Tensor, expander
+from expanders.primitives.arithmetic import sum_in_pairs
 
 
 @expander("AddN")
 def expand_addn(*xs: Numeric) -> Tensor:
     """The sum of all inputs."""
-    # In pairs, so that depth and rounding error grow with the logarithm of the count.
-    while len(xs) > 1:
-        unpaired = xs[-1:] if len(xs) % 2 else ()
-        xs = (*(a + b for a, b in zip(xs[::2], xs[1::2])), *unpaired)
-    return xs[0]
+    return without_overflow(lambda *xs: sum_in_pairs(xs), *xs, headroom=len(xs) / 2)

@@ -7,7 +7,7 @@ from expanders.expansion.cell import listed
 from expanders.ir import sizes
 from expanders.ops import Tensor, full, iota, matmul, minimum, rsqrt, softmax, tanh, where, with_derivative
 from expanders.ops.exponentials import is_all_masked, shifted_exponentials
-from expanders.ops.stable import largest
+from expanders.ops.stable import is_half, largest
 
 
 def grouped_product(a: Tensor, b: Tensor, transpose_b: bool = False) -> Tensor:
@@ -22,6 +22,11 @@ def grouped_product(a: Tensor, b: Tensor, transpose_b: bool = False) -> Tensor:
 
 def attention_scores(q: Tensor, k: Tensor, scale: Optional[float] = None) -> Tensor:
     """scale q k^T, as [batch, heads, queries, keys]. The scale is 1/sqrt(size) unless given."""
+    if is_half(q):
+        scale = int(q.shape[-1]) ** -0.5 if scale is None else scale
+        if abs(scale) < 1:
+            # The product may overflow before it is scaled.
+            return grouped_product(q * scale, k, transpose_b=True)
     # The product is scaled, not q, so that half-precision operands stay as they are.
     scores = grouped_product(q, k, transpose_b=True)
     return scores * (rsqrt(full((), q.shape[-1], scores.dtype)) if scale is None else scale)
@@ -43,7 +48,8 @@ def masked(scores: Tensor, mask: Tensor) -> Tensor:
 
 def attend(scores: Tensor, v: Tensor, may_see_none: bool = True) -> Tensor:
     """Softmax(scores) v, and 0 for a query whose scores are all -inf."""
-    if listed("Softmax"):
+    # In float16 the weights are divided first, or their product with v could overflow.
+    if listed("Softmax") or is_half(scores):
         return _attend_by_softmax(scores, v, may_see_none)
     # As in Softmax, the scores that are +inf share all the weight.
     finite = with_derivative(scores, minimum(largest(scores), scores), lambda x, y, dy: dy)

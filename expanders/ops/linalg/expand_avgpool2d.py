@@ -1,8 +1,10 @@
 import operator
 from typing import Annotated, Optional, Union
 
+from expanders.ir.tensor import without_overflow
 from expanders.ops import Alias, ChannelsLast, Sizes, Steps, Tensor, assumes, expander, iota, maximum, minimum
 from expanders.ops.linalg.pooling import Windows, both_ends, pad_modes, windows_of
+from expanders.ops.stable import is_half
 from expanders.primitives.slicing import pad_axis
 
 
@@ -38,4 +40,5 @@ def expand_avgpool2d(
     """The mean of each window. Attrs are [height, width], and a null stride is kernel_size."""
     columns, rows = windows_of(x, kernel_size, stride, padding, ceil_mode, channels_last)
     counts = _counts(rows, count_include_pad, x.dtype) * _counts(columns, count_include_pad, x.dtype)
-    return _sums(_sums(x, columns), rows) / counts
+    area = int(rows.taps * columns.taps) if is_half(x) else 1
+    return without_overflow(lambda x: _sums(_sums(x, columns), rows) / counts, x, headroom=area)

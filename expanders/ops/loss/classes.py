@@ -6,7 +6,7 @@ from typing import Optional
 from expanders.ir import dtypes, shapes
 from expanders.ops import InvalidRequest, Tensor, expect_shape, where
 from expanders.ops.one_hot import comparable, one_hot
-from expanders.ops.stable import weighted
+from expanders.ops.stable import is_half, weighted
 
 
 class Targets:
@@ -48,6 +48,11 @@ class Targets:
         loss = where(self._counts, where(self._is_class, loss, math.inf), 0)
         if reduction == "none":
             return loss
+        if reduction == "mean" and is_half(loss):
+            # Either sum may overflow.
+            return loss.mean(keep_dims=False) / self.weigh(self._counts.astype(loss.dtype)).mean(
+                keep_dims=False
+            )
         total = loss.sum(keep_dims=False)
         if reduction == "sum":
             return total

@@ -1,10 +1,12 @@
 import math
 from typing import Optional
 
+from expanders.ir.tensor import without_overflow
 from expanders.ops import Fraction, Integral, Tensor, expander, log_softmax, softplus, where
 from expanders.ops.exponentials import log_sum_exp
 from expanders.ops.loss.classes import Targets
 from expanders.ops.loss.weighting import LossReduction
+from expanders.ops.stable import HEADROOM
 
 
 def _surprisal(logits: Tensor, targets: Targets) -> Tensor:
@@ -30,8 +32,13 @@ def expand_crossentropyloss(
     mean divides by the summed weights. label_smoothing mixes in the mean over classes of -weight LogSoftmax.
     """
     targets = Targets(logits, target, weight, ignore_index)
-    loss = targets.weigh(_surprisal(logits, targets))
-    if label_smoothing:
-        uniform = -targets.weigh_classes(log_softmax(logits, 1)).mean(1, keep_dims=False)
-        loss = uniform if label_smoothing == 1 else (1 - label_smoothing) * loss + label_smoothing * uniform
+    surprisal = _surprisal(logits, targets)
+    if not label_smoothing:
+        headroom = 1 if weight is None else HEADROOM
+        return without_overflow(
+            lambda x: targets.reduce(targets.weigh(x), reduction), surprisal, headroom=headroom
+        )
+    loss = targets.weigh(surprisal)
+    uniform = -targets.weigh_classes(log_softmax(logits, 1)).mean(1, keep_dims=False)
+    loss = uniform if label_smoothing == 1 else (1 - label_smoothing) * loss + label_smoothing * uniform
     return targets.reduce(loss, reduction)

@@ -18,7 +18,11 @@ def expand_adam(
     use_nesterov: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Adam with bias correction, and Nesterov's look-ahead if asked; writes param, m and v."""
-    new_m, new_v = moments(m, v, grad, beta1, 1 - beta1, beta2, 1 - beta2)
-    heading = average(new_m, grad, beta1, 1 - beta1) if use_nesterov else new_m
+    new = moments(m, v, grad, beta1, 1 - beta1, beta2, 1 - beta2)
+    heading = average(new.m, grad, beta1, 1 - beta1) if use_nesterov else new.m
     corrected_lr = lr * sqrt(1 - beta2_power) / (1 - beta1_power)
-    return param.assign(step(param, heading, new_v, corrected_lr, eps)), m.assign(new_m), v.assign(new_v)
+    return (
+        param.assign(step(param, new._replace(m=heading), corrected_lr, eps)),
+        m.assign(new.m),
+        v.assign(new.v),
+    )

@@ -17,5 +17,5 @@ def expand_adamapplyonewithdecay(
     eps: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """FusedAdamWeightDecay's values; writes nothing."""
-    new_m, new_v = moments(m, v, grad, beta1, one_minus_beta1, beta2, one_minus_beta2)
-    return new_v, new_m, step(param, new_m, new_v, lr, eps, decay)
+    new = moments(m, v, grad, beta1, one_minus_beta1, beta2, one_minus_beta2)
+    return new.v, new.m, step(param, new, lr, eps, decay)

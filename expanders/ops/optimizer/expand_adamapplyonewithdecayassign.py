@@ -17,5 +17,5 @@ def expand_adamapplyonewithdecayassign(
     eps: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """AdamApplyOneWithDecay, and writes v, m and param."""
-    new_m, new_v = moments(m, v, grad, beta1, one_minus_beta1, beta2, one_minus_beta2)
-    return v.assign(new_v), m.assign(new_m), param.assign(step(param, new_m, new_v, lr, eps, decay))
+    new = moments(m, v, grad, beta1, one_minus_beta1, beta2, one_minus_beta2)
+    return v.assign(new.v), m.assign(new.m), param.assign(step(param, new, lr, eps, decay))

@@ -15,5 +15,5 @@ def expand_adamweightdecay(
     grad: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """FusedAdamWeightDecay's update; writes param, m and v."""
-    new_m, new_v = moments(m, v, grad, beta1, 1 - beta1, beta2, 1 - beta2)
-    return param.assign(step(param, new_m, new_v, lr, eps, decay)), m.assign(new_m), v.assign(new_v)
+    new = moments(m, v, grad, beta1, 1 - beta1, beta2, 1 - beta2)
+    return param.assign(step(param, new, lr, eps, decay)), m.assign(new.m), v.assign(new.v)

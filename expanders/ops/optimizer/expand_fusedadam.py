@@ -16,5 +16,7 @@ def expand_fusedadam(
     grad: Tensor,
 ) -> Tensor:
     """param - lr m'/(sqrt(v') + eps), from moving averages of grad and grad^2; writes param, m and v."""
-    new_m, new_v = moments(m, v, grad, beta1, one_minus_beta1, beta2, one_minus_beta2)
-    return param.assign(step(param, m.assign(new_m), v.assign(new_v), lr, eps))
+    new = moments(m, v, grad, beta1, one_minus_beta1, beta2, one_minus_beta2)
+    m.assign(new.m)
+    v.assign(new.v)
+    return param.assign(step(param, new, lr, eps))

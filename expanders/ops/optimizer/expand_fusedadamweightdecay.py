@@ -17,5 +17,7 @@ def expand_fusedadamweightdecay(
     decay: Tensor,
 ) -> Tensor:
     """FusedAdam with decay param added to the update."""
-    new_m, new_v = moments(m, v, grad, beta1, one_minus_beta1, beta2, one_minus_beta2)
-    return param.assign(step(param, m.assign(new_m), v.assign(new_v), lr, eps, decay))
+    new = moments(m, v, grad, beta1, one_minus_beta1, beta2, one_minus_beta2)
+    m.assign(new.m)
+    v.assign(new.v)
+    return param.assign(step(param, new, lr, eps, decay))

@@ -1,5 +1,5 @@
-from expanders.ops import Numeric, NumericOrBool, Tensor, expander, expect_shape, expm1, log
-from expanders.ops.optimizer.adam import direction, moments
+from expanders.ops import Numeric, NumericOrBool, Tensor, expander, expect_shape, expm1, log, sqrt
+from expanders.ops.optimizer.adam import moments
 
 
 @expander("LambApplyOptimizerAssign", returns="update, v', m'")
@@ -19,10 +19,14 @@ def expand_lambapplyoptimizerassign(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Adam's bias-corrected direction plus use_decay decay param; writes v and m."""
     expect_shape(m.shape, param=param)
-    new_m, new_v = moments(m, v, grad, beta1, one_minus_beta1, beta2, one_minus_beta2)
+    new = moments(m, v, grad, beta1, one_minus_beta1, beta2, one_minus_beta2)
     steps = steps.floating()
     # 1 - beta^steps, which as written would cancel for a beta near 1.
     correction1, correction2 = (-expm1(steps * log(beta)) for beta in (beta1, beta2))
-    # Both corrections are moved onto scalars, which leaves one division an element in place of three.
-    update = direction(new_m, new_v * (correction1 * correction1 / correction2), eps * correction1)
-    return update + use_decay.floating() * decay * param, v.assign(new_v), m.assign(new_m)
+    if new.root is None:
+        # Both corrections are moved onto scalars, which leaves one division an element in place of three.
+        v_corrected, floor = new.v * (correction1 * correction1 / correction2), eps * correction1
+        update = new.m / (sqrt(v_corrected) + floor)
+    else:
+        update = new.m / (new.root / sqrt(correction2) + eps) / correction1
+    return update + use_decay.floating() * decay * param, v.assign(new.v), m.assign(new.m)
