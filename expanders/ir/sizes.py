@@ -441,11 +441,12 @@ def unify(a: Any, b: Any) -> bool:
 
 
 def _learn(a: Any, b: Any) -> None:
+    pairs: list[tuple[Any, Any]]
     pairs = [(x, y) for x, y in ((a, b), (b, a)) if isinstance(x, Size) and x.binding == NEVER and x.name]
     for size, other in sorted(pairs, key=lambda pair: pair[0].name, reverse=True):
         if not (isinstance(other, Size) and size.name in other.names()):
             size.atom.equals = other
-            if isinstance(other, Size) and other.name and other.binding == NEVER:
+            if isinstance(other, Size) and other.atom and other.name and other.binding == NEVER:
                 other.atom.broadcasts_to += size.atom.broadcasts_to
             return
         if other.atom and other.atom.operator == "broadcast":

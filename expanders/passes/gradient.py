@@ -46,7 +46,7 @@ def backpropagate(
         gradients[tensor] = gradients[tensor] + gradient if tensor in gradients else gradient
 
     def step_back(node: Tensor) -> None:
-        dresults = [gradients.pop(result, None) for result in node.results]
+        dresults: list[Any] = [gradients.pop(result, None) for result in node.results]
         if node in parts:
             waiting.setdefault(node.operands[0], []).append((parts[node], dresults[0]))
             if node in masked:

@@ -68,7 +68,8 @@ _TELLING_WORDS = _words("""
     dropout drop prob ratio rate reduction reduce average weight weights ignore smoothing sparse logits
     momentum decay dampening nesterov amsgrad maximize lr betas correction unbiased ddof initial indices
     training train running statistics norm normalize normalized affine center centered spatial
-    approximate approximation inplace dtype
+    approximate approximation inplace dtype paddings activations scales test lower upper low high theta
+    factor multiplier coeff coef residual conjugate conj inverse position gemma
 """)
 _OFF_AT_ZERO = _words("""
     keep_dims keepdim keepdims noop_with_empty_axes skip_mode select_last_index batch_dims new_axis

@@ -75,7 +75,8 @@ class _Writer:
         self._names: dict[Node, str] = {}
         self._described: dict[Node, str] = {}
         self._tensor_prefix, self._constant_prefix = "t", "c"
-        self._labels = {size.label for x in graph.inputs for size in x.shape if type(size) is Size} - {""}
+        given: list[Any] = [size for x in graph.inputs for size in x.shape if type(size) is not int]
+        self._labels = {size.label for size in given if type(size) is Size} - {""}
         self._symbols: dict[object, str] = {}
         if graph.header is not None:
             self._keep_names(

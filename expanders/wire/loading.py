@@ -167,10 +167,8 @@ def _read_op(
     if primitive.is_builtin and node.notes:
         # What passes is a hint that a compiler has left, and is handed on.
         given = {name.lower(): value for name, value in node.notes.items()}
-        declared = frozenset(key for keys in _keys(primitive).values() for key in keys)
-        check_undeclared(
-            node.op, given, declared, _ASSUMED.get(node.op, {}), operands, node.dtype, node.attrs
-        )
+        own = frozenset(key for keys in _keys(primitive).values() for key in keys)
+        check_undeclared(node.op, given, own, _ASSUMED.get(node.op, {}), operands, node.dtype, node.attrs)
     return node
 
 

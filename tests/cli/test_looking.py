@@ -177,7 +177,7 @@ def test_request_writes_what_expand_takes():
     [
         ("Square f33[2]", 2, "a dtype is one of"),
         ("Square f32(2)", 2, "written like f32[8,128]"),
-        ("Softmax f32[2] axes=0", 2, "it has axis"),
+        ("Softmax f32[2] axsi=0", 2, "it has axis"),
         ("Softmax f32[2] axis=3", 1, "axis must be in"),
         ("Muls f32[2] other=nan", 1, "must be a number"),
         ("Sofmax f32[2]", 3, "Softmax"),

@@ -14,7 +14,7 @@ def _part_size(inputs: Inputs, attrs: Attrs) -> object:
 
 
 @expander("Split", returns="ys")
-@assumes(size_splits=_part_size, split=_part_size, split_size=_part_size)
+@assumes(size_splits=_part_size, split=_part_size, split_size=_part_size, sizes=_part_size)
 def expand_split(
     x: AnyTensor,
     *,
