@@ -31,7 +31,7 @@ from expanders.wire.graph import CompositeGraph
 def expand_composite(source: CompositeGraph, options: Options) -> CompositeGraph:
     target = options.target.on(source.process)
     graph, names = expanded(source, options._replace(target=target))
-    reply = pipeline.finish(drop_scalar_reshapes(graph), target)
+    reply = pipeline.finish(drop_scalar_reshapes(graph), target, forced=options.precision)
     for output, name in zip(reply.outputs, names):
         output.name = name
     return CompositeGraph(reply, source.op, source.process, source.header)

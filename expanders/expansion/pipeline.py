@@ -69,13 +69,13 @@ def expand_call(call: Call) -> Graph:
         raise
 
 
-def finish(graph: Graph, target: Target, chains_writes: bool = False) -> Graph:
+def finish(graph: Graph, target: Target, chains_writes: bool = False, forced: str | None = None) -> Graph:
     """The reply for a target. It takes the graph over."""
     if not target.takes(graph):
         from expanders.passes.lower import lower
 
         try:
-            graph = lower(target.prepare(graph), target)
+            graph = lower(target.prepare(graph), target, precision=forced)
         except ExpanderError as error:
             is_a_requests = isinstance(error, UnknownSize) and not error.origin
             error.subject = _input_with(error.subject, graph.inputs) if is_a_requests else None
@@ -91,7 +91,7 @@ def vet(call: Call, target: Target) -> None:
 def reply_for(call: Call, graph: Graph, target: Target) -> Graph:
     if not catalogue.is_builtin(call.cell):
         graph = defer_writes(graph, target)
-    reply = finish(graph, target, call.cell.chains_writes)
+    reply = finish(graph, target, call.cell.chains_writes, call.precision)
     if call.attr_inputs:
         count = len(call.inputs)
         unused = [Tensor(shape, dtype, format) for shape, dtype, format, _ in call.attr_inputs]

@@ -98,7 +98,7 @@ def _read(document: Any, name: str) -> Target:
         listed,
         opset=int(document["opset"]) if is_onnx else None,
         limits=_limits(document, _OF_A_TARGET, f"{name}: $"),
-        entries={op: limits for op, limits in listed.items() if limits is not NO_LIMITS},
+        entries={op: limits for op, limits in listed.items() if limits != NO_LIMITS},
     )
 
 
@@ -121,7 +121,7 @@ def _limits(given: Json, keys: tuple[str, ...], place: str) -> Limits:
     if "only" in found:
         pairs = sorted(found["only"].items())
         found["only"] = tuple((attr, tuple(value) if type(value) is list else value) for attr, value in pairs)
-    return NO_LIMITS if Limits(**found) == NO_LIMITS else Limits(**found)
+    return Limits(**found)
 
 
 def _dtype(name: str, place: str) -> str:

@@ -7,6 +7,14 @@ from collections.abc import Iterable, Sequence
 from expanders.ir.builder import AnyNode, Builder
 from expanders.ir.node import TensorType
 from expanders.ir.tensor import Tensor
+from expanders.support.errors import Declined
+
+# No graph that we make has more nodes. A network of a hundred layers has a tenth of this on a small target.
+MAX_NODES = 500_000
+
+
+def too_many_nodes() -> Declined:
+    return Declined(f"the result would be past the limit of {MAX_NODES:,} nodes")
 
 
 class Graph:

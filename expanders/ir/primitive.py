@@ -31,11 +31,15 @@ _Numbers = list[tuple[int, Signature, Optional[str]]]
 
 
 class Lowering:
-    """Unless it is `exact`, a rule gets half-precision operands as float32, and is rounded once."""
+    """Unless it is `exact`, a rule gets half-precision operands as float32, and is rounded once.
 
-    def __init__(self, apply: NodeRule, exact: bool) -> None:
+    A `last_resort` makes tensors far larger than the node's own, so a route with more nodes is preferred.
+    """
+
+    def __init__(self, apply: NodeRule, exact: bool, last_resort: bool = False) -> None:
         self.apply = apply
         self.exact = exact
+        self.last_resort = last_resort
 
 
 class Primitive:
@@ -134,16 +138,18 @@ class Primitive:
         return rule
 
     @overload
-    def lowering(self, rule: AnyRule, *, exact: bool = False) -> AnyRule: ...
+    def lowering(self, rule: AnyRule, *, exact: bool = False, last_resort: bool = False) -> AnyRule: ...
 
     @overload
-    def lowering(self, *, exact: bool) -> Callable[[AnyRule], AnyRule]: ...
+    def lowering(self, *, exact: bool = False, last_resort: bool = False) -> Callable[[AnyRule], AnyRule]: ...
 
-    def lowering(self, rule: NodeRule | None = None, *, exact: bool = False) -> Any:
+    def lowering(
+        self, rule: NodeRule | None = None, *, exact: bool = False, last_resort: bool = False
+    ) -> Any:
         """Declares a way to compute the primitive for a target that lacks it."""
         if rule is None:
-            return lambda rule: self.lowering(rule, exact=exact)
-        self._lowerings.setdefault(self.key, []).append(Lowering(rule, exact))
+            return lambda rule: self.lowering(rule, exact=exact, last_resort=last_resort)
+        self._lowerings.setdefault(self.key, []).append(Lowering(rule, exact, last_resort))
         Primitive.revision += 1
         return rule
 

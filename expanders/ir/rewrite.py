@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Callable, Union
 
 from expanders.ir.builder import Builder, current
-from expanders.ir.graph import Graph, built
+from expanders.ir.graph import MAX_NODES, Graph, built, too_many_nodes
 from expanders.ir.tensor import Tensor
 from expanders.support.errors import ExpanderError
 
@@ -42,6 +42,8 @@ def inline(
         operands = tuple(replayed)
         first_new = len(builder.nodes)
         try:
+            if first_new > MAX_NODES:
+                raise too_many_nodes()
             replacement = rule(node, operands)
         except ExpanderError as error:
             error.origin = error.origin or node.origin

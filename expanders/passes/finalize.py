@@ -10,9 +10,8 @@ from expanders.ir.primitive import Primitive
 from expanders.ir.rewrite import rewrite
 from expanders.ir.shapes import UNKNOWN, UNKNOWN_RANK
 from expanders.ir.tensor import Tensor
-from expanders.passes.legality import TargetLike
+from expanders.passes.legality import Blocked, TargetLike
 from expanders.primitives.writes import WRITES
-from expanders.support.errors import Declined
 
 
 def finalize(graph: Graph, target: TargetLike, chains_writes: bool = False) -> Graph:
@@ -26,6 +25,9 @@ def finalize(graph: Graph, target: TargetLike, chains_writes: bool = False) -> G
                 if output.primitive is None or output in taken:
                     outputs[position] = _copy(output, target)
                 taken.add(output)
+        for node in builder.nodes:
+            if node.primitive in WRITES and (objection := target.objection(node)) and objection.error:
+                raise objection.error
         graph = Graph(graph.inputs, [*graph.nodes, *builder.nodes], outputs)
     for output, format in zip(outputs, formats or ()):
         output.format = format
@@ -34,6 +36,8 @@ def finalize(graph: Graph, target: TargetLike, chains_writes: bool = False) -> G
 
 def _with_writes(graph: Graph, target: TargetLike, chain_all: bool) -> list[Tensor]:
     outputs = list(graph.outputs)
+    if not target.writes_inputs:
+        return outputs + [graph.writes[each] for each in graph.inputs if each in graph.writes]
     can_assign = target.has(p.Assign) and not (chain_all and target.has(p.InplaceAssign))
     assigned: dict[int, Tensor] = {}
     for variable, value in graph.writes.items():
@@ -43,10 +47,8 @@ def _with_writes(graph: Graph, target: TargetLike, chain_all: bool) -> list[Tens
         elif target.has(p.InplaceAssign):
             outputs[0] = p.InplaceAssign.emit((variable, value, outputs[0]), {"fake_output": True})
         else:
-            advice = "Assign or InplaceAssign" if free else "InplaceAssign"
-            raise Declined(
-                f"target {target.name} cannot write an input here; adding {advice} would unblock it"
-            )
+            reason = f"target {target.name} cannot write an input whose new value is not an output"
+            raise Blocked(reason, p.InplaceAssign.name, [[p.InplaceAssign.name]])
     for position, variable in assigned.items():
         outputs[position] = p.Assign.emit((variable, outputs[position]))
     return outputs
@@ -66,12 +68,12 @@ def _copy(tensor: Tensor, target: TargetLike) -> Tensor:
     elif tensor.is_constant:
         ways[:2] = ways[1::-1]
     for primitive, attrs in ways:
-        if target.has(primitive):
-            copy = Tensor(*primitive.infer((tensor,), attrs), primitive, (tensor,), attrs)
+        copy = Tensor(*primitive.infer((tensor,), attrs), primitive, (tensor,), attrs)
+        if not target.objection(copy):
             current().nodes.append(copy)
             return copy
-    advice = " or ".join(primitive.name for primitive, _ in ways)
-    raise Declined(f"target {target.name} cannot copy an output; adding {advice} would unblock it")
+    remedies = [[primitive.name] for primitive, _ in ways if not target.has(primitive)]
+    raise Blocked(f"target {target.name} cannot copy an output", ways[0][0].name, remedies)
 
 
 def defer_writes(graph: Graph, target: TargetLike | None = None) -> Graph:

@@ -1,25 +1,43 @@
-"""What the passes ask of a target, and the answer that they get for a node that it will not take."""
+"""What the passes ask of a target, and the answers that they get for a node that it will not take."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.primitive import Lowering, Primitive
-from expanders.support.errors import ExpanderError
+from expanders.support.errors import Declined, ExpanderError
+
+_MOST_SUGGESTED = 6
 
 
 class Objection:
     """Why a node cannot stay: the rules that may lower it, and what to raise if none does."""
 
     def __init__(
-        self, rules: Sequence[Lowering] = (), error: ExpanderError | None = None, is_missing: bool = False
+        self,
+        rules: Sequence[Lowering] = (),
+        error: ExpanderError | None = None,
+        is_missing: bool = False,
+        can_wait: bool = False,
     ) -> None:
         self.rules = rules
         self.error = error
         # The target lacks the primitive altogether.
         self.is_missing = is_missing
+        # The node is a Reshape that lowering the nodes around it may cancel.
+        self.can_wait = can_wait
+
+
+class Blocked(Declined):
+    """A node of `op` has no route. Adding any one of the sets in `remedies` gives the whole graph one."""
+
+    def __init__(self, reason: str, op: str = "", remedies: Sequence[Sequence[str]] = ()) -> None:
+        advice = " or ".join(" and ".join(each) for each in remedies[:_MOST_SUGGESTED])
+        super().__init__(f"{reason}; adding {advice} would unblock it" if advice else reason)
+        self.cause, self.op, self.remedies = reason, op, remedies
 
 
 class TargetLike(Protocol):
@@ -27,8 +45,16 @@ class TargetLike(Protocol):
 
     name: str
     primitives: frozenset[str]
+    opset: int | None
     float_dtype: str | None
+
+    @property
+    def writes_inputs(self) -> bool: ...
 
     def has(self, primitive: Primitive) -> bool: ...
 
     def objection(self, node: Node) -> Objection | None: ...
+
+    def in_its_dtypes(self, graph: Graph) -> Graph: ...
+
+    def adding(self, names: Iterable[str]) -> TargetLike: ...

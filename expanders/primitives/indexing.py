@@ -49,7 +49,7 @@ Gather = moving(
 )
 
 
-@Gather.lowering(exact=True)
+@Gather.lowering(exact=True, last_resort=True)
 def chosen_and_summed(x: Tensor, indices: Tensor, axis: int) -> Tensor | None:
     """Select and not a product, since 0 times an infinite row would spoil the others."""
     if x.dtype == "bool":
@@ -93,7 +93,7 @@ ScatterAdd: BuiltIn = BuiltIn(
 )
 
 
-@ScatterAdd.lowering
+@ScatterAdd.lowering(last_resort=True)
 def from_a_one_hot_product(x: Tensor, indices: Tensor, updates: Tensor, axis: int) -> Tensor:
     (before, size, after), picks = _around(x, axis), indices.count()
     one_hot = _one_hot(indices, size).astype(x.dtype)

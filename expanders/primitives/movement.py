@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from math import prod
 
-from expanders.ir import shapes, sizes
+from expanders.ir import dtypes, shapes, sizes
 from expanders.ir.conversions import integers
+from expanders.ir.primitive import constant
 from expanders.ir.shapes import UNKNOWN, UNKNOWN_RANK, Shape
 from expanders.ir.signature import Signature, keyword
 from expanders.ir.tensor import Tensor
@@ -96,6 +97,19 @@ def from_tile(x: Tensor, shape: Shape) -> Tensor:
         for old, size in zip(aligned, shapes.stored(shape))
     ]
     return Tile(x.reshape(aligned), multiples=multiples).reshape(shape)
+
+
+@BroadcastTo.lowering(exact=True)
+def times_ones(x: Tensor, shape: Shape) -> Tensor | None:
+    """Padding makes the ones."""
+    if x.dtype == "bool":
+        return x.astype("int32").broadcast_to(shape).astype("bool")
+    if x.dtype in dtypes.COMPLEXES or not shapes.is_static(shape):
+        return None
+    aligned = shapes.at_rank(x.shape, len(shape) or 1)
+    tail = [size - 1 if old == 1 else 0 for old, size in zip(aligned, shapes.stored(shape))]
+    ones = constant(1, x.dtype).reshape((1,) * len(tail)).pad((0,) * len(tail), tail, 1)
+    return (x * ones).reshape(shape)
 
 
 def _repeats(x: Shape, multiples: Shape) -> list[tuple[int, int]]:

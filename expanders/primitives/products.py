@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 
 from expanders.ir import dtypes, shapes, sizes
+from expanders.ir.builder import current
 from expanders.ir.conversions import boolean, dtype_name, integers
 from expanders.ir.formats import DEFAULT
 from expanders.ir.node import Node
@@ -19,7 +20,7 @@ from expanders.primitives.declaring import BuiltIn, widest
 from expanders.primitives.slicing import StridedSlice, unslice
 from expanders.support.errors import Declined, InvalidRequest
 
-# A convolution that is spelt out takes several nodes for each tap of its kernel.
+# A convolution that is lowered takes several nodes for each tap of its kernel.
 MAX_TAPS = 4096
 
 _DST_TYPE = keyword("dst_type", dtype_name)
@@ -72,7 +73,7 @@ _product = partial(
 
 def summed_products(a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool, dst_type: str) -> Tensor:
     """A broadcast Mul and a ReduceSum, which a kernel compiler fuses into the product's loop nest."""
-    total_type = "float32" if dst_type in dtypes.HALVES else dst_type
+    total_type = current().float_dtype if dst_type in dtypes.HALVES else dst_type
     rows = (a.swap_axes(-1, -2) if transpose_a else a).astype(total_type)
     if transpose_b:
         total = (rows[..., None, :] * b.astype(total_type)[..., None, :, :]).sum(-1, keep_dims=False)
@@ -83,10 +84,10 @@ def summed_products(a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool, 
 
 MatMul = _product("MatMul")
 MatMul.lowering(lambda a, b, **attrs: BatchMatMul(a, b, **attrs), exact=True)
-MatMul.lowering(summed_products, exact=True)
+MatMul.lowering(summed_products, exact=True, last_resort=True)
 
 BatchMatMul: BuiltIn = _product("BatchMatMul")
-BatchMatMul.lowering(summed_products, exact=True)
+BatchMatMul.lowering(summed_products, exact=True, last_resort=True)
 
 
 @BatchMatMul.lowering(exact=True)
@@ -178,7 +179,7 @@ Conv2D = BuiltIn(
 @Conv2D.lowering(exact=True)
 def tap_by_tap(x: Tensor, weight: Tensor, stride: Shape, dilation: Shape, dst_type: str) -> Tensor:
     shape, _, _ = _convolved(x, weight, stride, dilation, dst_type)
-    total_type = "float32" if dst_type in dtypes.HALVES else dst_type
+    total_type = current().float_dtype if dst_type in dtypes.HALVES else dst_type
     terms = [
         MatMul(
             x[:, down, across].reshape((prod(shape[:3]), x.shape[3])),

@@ -173,3 +173,11 @@ def by_doubling_shifts(x: Tensor, axis: int) -> Tensor:
         x = x + pad_axis(along(x, axis, slice(size - shift)), axis, shift, 0)
         shift *= 2
     return x
+
+
+@CumSum.lowering(last_resort=True)
+def under_a_triangle(x: Tensor, axis: int) -> Tensor:
+    """For a size that is known only when the graph runs."""
+    rows = x.swap_axes(axis, -1)
+    places = Iota(size=rows.shape[-1])
+    return Select(places[:, None] < places, 0, rows[..., None, :]).sum(-1, False).swap_axes(axis, -1)

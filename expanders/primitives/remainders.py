@@ -1,8 +1,9 @@
-"""Whole quotients and remainders. Integers are divided only by a target that can divide them."""
+"""Whole quotients and remainders."""
 
 from __future__ import annotations
 
 from expanders.ir import dtypes
+from expanders.ir.builder import current
 from expanders.ir.dtypes import REALS
 from expanders.ir.primitive import constant
 from expanders.ir.tensor import Tensor
@@ -42,6 +43,24 @@ def floordiv_from_long_division(x: Tensor, y: Tensor) -> Tensor | None:
     quotient = x / y
     is_large = (abs(quotient) > long_division.base(x.dtype) ** 2 / 2) & (abs(x) <= largest(x))
     return Select(is_large | (y == 0), quotient, exact)
+
+
+@Div.lowering
+def div_from_estimates(x: Tensor, y: Tensor) -> Tensor | None:
+    if x.dtype in dtypes.FLOATS or current().float_dtype in dtypes.HALVES:
+        return None
+    from expanders.primitives import integer_division
+
+    return integer_division.by_estimates(x, y)
+
+
+@Div.lowering
+def div_from_comparisons(x: Tensor, y: Tensor) -> Tensor | None:
+    if x.dtype in dtypes.FLOATS:
+        return None
+    from expanders.primitives import integer_division
+
+    return integer_division.by_comparisons(x, y)
 
 
 def _remainder_gradient(x: Tensor, y: Tensor, z: Tensor, dz: Tensor) -> tuple[Tensor, Tensor]:

@@ -105,8 +105,11 @@ def from_concat(x: Tensor, head: Shape, tail: Shape, pad_val: float) -> Tensor:
 
 @PadAkg.lowering(exact=True)
 def with_a_finite_value(x: Tensor, head: Shape, tail: Shape, pad_val: float) -> Tensor | None:
-    if math.isfinite(pad_val):
-        return None
+    return None if math.isfinite(pad_val) else with_a_border(x, head, tail, pad_val)
+
+
+def with_a_border(x: Tensor, head: Shape, tail: Shape, pad_val: float) -> Tensor:
+    """Pads with zeros, and chooses the value in their place."""
     # Only the padded axes matter to where the border is.
     inside = full(
         [size if before or after else 1 for size, before, after in zip(x.shape, head, tail)], 1, "int32"

@@ -126,6 +126,9 @@ class Akg(Target):
     def without(self, names: Iterable[str]) -> Target:
         return Akg(self._lacking.union(names), self._process)
 
+    def adding(self, names: Iterable[str]) -> Target:
+        return Akg(self._lacking.difference(names), self._process)
+
     def on(self, process: str) -> Target:
         process = process.strip().lower()
         if process in _PRODUCT_CONSTRAINTS and process not in self._on:

@@ -39,10 +39,10 @@ class Limits(NamedTuple):
         tensors = (*node.operands, *node.results)
         if broken := self.broken_by_types(tensors):
             return broken
-        if self.max_axes is not None and (count := len(reduced_axes(node))) > self.max_axes:
+        if self.max_axes is not None and (count := _axes_reduced(node)) > self.max_axes:
             return "max_axes", f"over at most {self.max_axes} of its axes at once, got {count}"
         for name, wanted in self.only:
-            if not _has_value(node, name, wanted):
+            if not has_value(node, name, wanted):
                 return "only", f"only with {name} {_shown(wanted)}, got {_shown(node.attrs.get(name))}"
         if self.broadcast != "numpy" and (found := broadcast_shapes(node)):
             first, *others = found
@@ -67,10 +67,14 @@ class Limits(NamedTuple):
 NO_LIMITS = Limits()
 
 
-def reduced_axes(node: Node) -> Sequence[int]:
+def _axes_reduced(node: Node) -> int:
     """An empty `axis` means every axis."""
-    axis = node.attrs.get("axis", ())
-    return (axis,) if isinstance(axis, int) else axis or range(len(node.operands[0].shape))
+    axis, shape = node.attrs.get("axis", node.notes.get("axis", ())), node.operands[0].shape
+    return (
+        1
+        if isinstance(axis, int)
+        else len(axis) or (shapes.MAX_RANK if shape == UNKNOWN_RANK else len(shape))
+    )
 
 
 def broadcast_shapes(node: Node) -> list[Shape]:
@@ -84,7 +88,7 @@ def broadcast_shapes(node: Node) -> list[Shape]:
     return [shapes.stored(each.shape) for each in operands if not each.is_constant]
 
 
-def _has_value(node: Node, name: str, wanted: Any) -> bool:
+def has_value(node: Node, name: str, wanted: Any) -> bool:
     value = node.attrs.get(name, node.notes.get(name))
     if isinstance(value, (tuple, list)):
         return tuple(value) == wanted if isinstance(wanted, tuple) else all(each == wanted for each in value)

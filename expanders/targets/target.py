@@ -14,7 +14,7 @@ from expanders.ir.node import Attrs, Node, TensorType
 from expanders.ir.primitive import Lowering, Primitive
 from expanders.ir.tensor import BUILT_IN, Tensor
 from expanders.passes.legality import Objection
-from expanders.support.errors import Declined
+from expanders.support.errors import Declined, brief
 from expanders.targets.limits import NO_LIMITS, Limits
 
 Constraint = Callable[[Node], "Objection | None"]
@@ -45,7 +45,7 @@ def _operands_are_spread(node: Node) -> Objection | None:
     """Select and Complex do not broadcast a tensor."""
     primitive, shape = node.primitive, node.shape
     for x in node.operands:
-        if x.shape == shape or (x.is_constant and primitive is p.Select):
+        if shapes.same(x.shape, shape) or (x.is_constant and primitive is p.Select):
             continue
         if shapes.is_static(shape) or not shapes.needs_no_broadcast(x.shape, shape):
             break
@@ -70,9 +70,12 @@ def _sizes_are_known(node: Node) -> Objection | None:
     if node.primitive is p.Reshape and stated.count(shapes.UNKNOWN) <= 1:
         return None
     if unknown or node.primitive is p.Reshape:
-        return Objection(
-            error=sizes.UnknownSize(next(iter(unknown), None), f"a {node.op} to {list(node.shape)}")
+        old = (
+            shapes.at_rank(node.operands[0].shape, len(node.shape)) if node.primitive is p.BroadcastTo else ()
         )
+        if_one = {*map(sizes.is_stretched, old, node.shape)} - {False} == {None}
+        need = f"a {node.op} to {list(node.shape)}"
+        return Objection(error=sizes.UnknownSize(next(iter(unknown), None), need, if_one))
     if node.primitive is p.PadAkg and not -float("inf") < node.attrs["pad_val"] < float("inf"):
         return Objection(p.PadAkg.lowerings)
     return None
@@ -103,7 +106,7 @@ class Target:
     ) -> None:
         self.name, self.opset, self.membership = name, opset, membership
         self.primitives = frozenset(primitives) - {p.Fill.name}
-        self.limits = limits
+        self.limits = limits = NO_LIMITS if limits == NO_LIMITS else limits
         self.entries = {key: each for key, each in (entries or {}).items() if key in self.primitives}
         self._joint_limits = {key: each.within(limits) for key, each in self.entries.items()}
         # The precision that is forced on every op, where the target has no float32 to compute in.
@@ -113,7 +116,7 @@ class Target:
         # Primitives whose every node is taken. Stating them only saves asking.
         self._unconditional: frozenset[Any] = frozenset()
         if opset is None:
-            if membership is None and limits == NO_LIMITS:
+            if membership is None and limits is NO_LIMITS:
                 plain = self.primitives.difference(self.entries)
                 self._unconditional = frozenset(each for key, each in BUILT_IN.items() if key in plain)
             self.constrain(_operands_are_spread, p.Select, p.Complex)
@@ -142,10 +145,19 @@ class Target:
 
     def takes(self, graph: Graph) -> bool:
         taken = self._unconditional
-        for node in graph.nodes:  # noqa: SIM110
+        for node in graph.nodes:
             if node.primitive not in taken and self.objection(node):
                 return False
-        return True
+        return self.limits is NO_LIMITS or not self.objection_to_boundary(graph)
+
+    def objection_to_boundary(self, graph: Graph) -> Declined | None:
+        """A graph's own inputs and outputs keep their types, so no rule can help them."""
+        for side, tensors in (("input", graph.inputs), ("output", graph.outputs)):
+            for at, tensor in enumerate(tensors):
+                if broken := self.limits.broken_by_types([tensor]):
+                    which = f"{side} {brief(tensor.name) if tensor.name else at}"
+                    return Declined(f"target {self.name} takes tensors {broken[1]} for {which}")
+        return None
 
     def objection(self, node: Node) -> Objection | None:
         """None if the node may stay as it is."""
@@ -160,8 +172,19 @@ class Target:
         limits = self.limits_of(node.op)
         if limits is NO_LIMITS or not (broken := limits.broken_by(node)):
             return None
+        from expanders.targets.meeting import rules_for
+
+        key, words = broken
+        # Other steps would have the same shapes, so they do not help an elementwise node with those.
+        own = (
+            ()
+            if node.primitive.elementwise and key in ("max_rank", "broadcast")
+            else node.primitive.lowerings
+        )
         return Objection(
-            node.primitive.lowerings, Declined(f"target {self.name} takes {node.op} {broken[1]}")
+            [*own, *rules_for(node, limits, key)],
+            Declined(f"target {self.name} takes {node.op} {words}"),
+            can_wait=key == "max_rank" and node.primitive is p.Reshape,
         )
 
     def _against_format(self, node: Node) -> Objection | None:
@@ -179,13 +202,34 @@ class Target:
     def without(self, names: Iterable[str]) -> Target:
         return Target(self.name, self.primitives.difference(names), **self._settings())
 
+    def adding(self, names: Iterable[str]) -> Target:
+        return Target(self.name, self.primitives.union(names), **self._settings())
+
     def on(self, process: str) -> Target:
         """The target as it is for one `process`."""
         return self
 
     def prepare(self, graph: Graph) -> Graph:
-        """Before a graph is lowered, joins nodes that the back end takes only as one."""
-        return graph
+        """The graph as it is to be lowered: what no rule for a single node can do is done here."""
+        if self.limits is NO_LIMITS:
+            return graph
+        if error := self.objection_to_boundary(graph):
+            raise error
+        # A Reshape that meets a limit would lose an output's format.
+        formats = [each.format for each in graph.output_types]
+        return self.in_its_dtypes(Graph(graph.inputs, graph.nodes, graph.outputs, graph.writes, formats))
+
+    def in_its_dtypes(self, graph: Graph) -> Graph:
+        if self.limits.dtypes is None:
+            return graph
+        from expanders.passes.integers import carried
+
+        return carried(graph, self.limits.dtypes)
+
+    @property
+    def writes_inputs(self) -> bool:
+        """If not, each written input's new value is a further output, in the order of the inputs."""
+        return self.has(p.Assign) or self.has(p.InplaceAssign)
 
     def vet(self, op: str, inputs: Sequence[TensorType], attrs: Attrs, precision: str | None) -> None:
         """Declines a call of a built-in op that the back end is better off without."""

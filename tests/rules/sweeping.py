@@ -20,6 +20,7 @@ from expanders.wire.loading import load
 from ..support import DATA, Applying, numpy_dtype, request
 
 SMALL = targets.resolve(DATA / "small-target.json")
+CHIPS = {path.stem: targets.resolve(path) for path in sorted(DATA.glob("chips/*.json"))}
 EVERYTHING = targets.resolve({"primitives": sorted(set(p.__all__) - {"Fill"})})
 DIVISIONS = (p.Div, p.FloorDiv, p.Mod, p.FloorMod)
 

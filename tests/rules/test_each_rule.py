@@ -12,11 +12,10 @@ from expanders.ir.arrays import rounded
 from expanders.ir.builder import Builder
 from expanders.ir.tensor import BUILT_IN, Tensor
 from expanders.primitives import polynomials
-from expanders.support.errors import Declined
 from expanders.targets.akg import AKG
 
 from ..support import graph_of, names
-from .sweeping import DIVISIONS, EVERYTHING, SMALL, assert_right, operands, results, special_values
+from .sweeping import CHIPS, DIVISIONS, EVERYTHING, SMALL, assert_right, operands, results
 
 DTYPES = ("float32", "float64", "int8", "uint8", "int32", "int64", "uint64", "bool", "complex64")
 CONSTANTS = (0, 1, -1, 2, 3, -2, 7, -9, 16, 17, 0.5, -0.5, 2.5, 0.3, -0.9, 1e-40, 3e38, math.inf, -math.inf)
@@ -136,9 +135,18 @@ def test_a_negative_power_of_an_integer_is_truncated():
     assert results(p.Pow, [x.ravel(), y.ravel()], SMALL)[0].tolist() == want
 
 
-def test_integers_are_not_divided_as_floats():
-    with pytest.raises(Declined, match="FloorDiv or Div"):
-        results(p.FloorDiv, [special_values("int32")] * 2, SMALL)
+@pytest.mark.parametrize("target", [SMALL, CHIPS["half"]], ids=["small", "half"])
+@pytest.mark.parametrize("primitive", DIVISIONS, ids=lambda each: each.name)
+def test_integers_are_divided_exactly_where_the_target_cannot_divide_them(primitive, target):
+    x, y = operands("int32", 2)
+    # A dividend next to a multiple of the divisor is where an estimate would be out by one.
+    y = np.concatenate([y, *[x[-2000:] // 2**shift for shift in (1, 8, 16, 24)]])
+    multiples = np.resize(x, len(y)) // np.where(abs(y) < 2, 2, y) * y
+    x = np.concatenate([np.resize(x, len(y)), multiples, multiples - 1, multiples + 1])
+    arrays = [x, np.tile(y, 4)]
+    assert_right(primitive, arrays, results(primitive, arrays, target)[0], 0)
+    forms = [(None, divisor) for divisor in (1, 2, 3, -7, 1000, 2**30, 2**31 - 1, -(2**31))]
+    assert_right_with_constants(primitive, primitive, forms, "int32", target, 0)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])

@@ -1,0 +1,159 @@
+"""Integer tensors of a dtype that the target lacks, carried in one that it has.
+
+Each tensor's range is worked out from the graph's inputs, so a dtype is changed only where no value is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import inf, prod
+from typing import Any
+
+from expanders import primitives as p
+from expanders.ir import dtypes, shapes, sizes
+from expanders.ir.graph import Graph
+from expanders.ir.primitive import constant
+from expanders.ir.rewrite import inline, rewrite
+from expanders.ir.tensor import Tensor
+from expanders.ir.whole import WholeOp
+from expanders.support.errors import Declined
+
+Range = tuple[float, float]
+
+_ANY: Range = (-inf, inf)
+# Each element of the result is one of an operand's, of the same dtype.
+_CHOOSING = frozenset({p.Select, p.Maximum, p.Minimum, p.ReduceMax, p.ReduceMin, p.OneHot})
+# These mean something else on floats, or do not take them.
+_ONLY_ON_INTEGERS = frozenset({p.Div, p.Pow, p.Gather, p.ScatterAdd, p.OneHot})
+
+
+def carried(graph: Graph, available: frozenset[str]) -> Graph:
+    """The graph with no integer dtype but the available ones, unless its inputs or outputs have another."""
+    lacking = dtypes.INTEGERS - available
+    used = {each.dtype for node in graph.nodes for each in (node, *node.operands)} & lacking
+    if not used or any(each.dtype in lacking for each in (*graph.inputs, *graph.outputs)):
+        return graph
+    carriers = {dtype: carrier for dtype in lacking if (carrier := _carrier(dtype, available))}
+    return rewrite(graph, Retyping(carriers))
+
+
+def exact_range(dtype: str) -> Range:
+    """The run of whole numbers that the dtype holds."""
+    if dtype in dtypes.FLOATS:
+        return -(2 ** dtypes.SIGNIFICAND_BITS[dtype]), 2 ** dtypes.SIGNIFICAND_BITS[dtype]
+    return (0, 1) if dtype == "bool" else dtypes.FINITE_RANGE[dtype]
+
+
+def holds_range(dtype: str, values: Range) -> bool:
+    lowest, highest = exact_range(dtype)
+    return lowest <= values[0] and values[1] <= highest
+
+
+def _carrier(dtype: str, available: frozenset[str]) -> str | None:
+    """The narrowest signed dtype that holds all of this one, else the widest; a float if there is none."""
+    choices = sorted(available & dtypes.SIGNED or available & dtypes.FLOATS, key=exact_range, reverse=True)
+    return next((each for each in choices if holds_range(each, exact_range(dtype))), (choices or [None])[-1])
+
+
+class Retyping:
+    """The rule that gives each tensor its dtype's carrier. If it `trusts`, only constants need to fit."""
+
+    def __init__(self, carriers: Mapping[str, str], trusts: bool = False) -> None:
+        self._carriers, self._trusts = carriers, trusts
+        self._ranges: dict[Tensor, Range] = {}
+
+    def __call__(self, node: Tensor, operands: tuple[Tensor, ...]) -> Tensor | Sequence[Tensor] | None:
+        carriers, primitive = self._carriers, node.primitive
+        values = (
+            _range_of(node, list(map(self._range, node.operands))) if node.dtype in dtypes.INTEGERS else _ANY
+        )
+        wraps = node.dtype in dtypes.INTEGERS and not holds_range(node.dtype, values)
+        if node.dtype in dtypes.INTEGERS and not wraps:
+            self._ranges[node] = values
+        if not any(each.dtype in carriers for each in (*node.results, *node.operands)):
+            return None
+        if isinstance(primitive, WholeOp) and not primitive.has_effect:
+            return inline(primitive.body, operands, self)[0]
+        if not primitive.is_builtin:
+            # We do not know what it does, so it keeps its dtypes, for the target to refuse.
+            kept = tuple(new.astype(old.dtype) for old, new in zip(node.operands, operands))
+            return [self._moved(each, node) for each in primitive.copy(node, kept).results]
+        carrier = carriers.get(node.dtype, node.dtype)
+        if node.dtype in carriers:
+            self._require(node, carrier, self._range(node))
+        if any(carriers.get(each.dtype) in dtypes.FLOATS for each in (node, *node.operands)):
+            from_float = primitive is p.Cast and node.operands[0].dtype in dtypes.FLOATS
+            if primitive in _ONLY_ON_INTEGERS or from_float or wraps:
+                raise Declined(f"{node.op} needs an integer dtype, and the target has none")
+        attrs = {**node.attrs, "dst_type": carrier} if "dst_type" in node.attrs else node.attrs
+        new = primitive(*[self._moved(each, node) for each in operands], **attrs).astype(carrier)
+        if not (wraps and node.dtype in carriers) or self._trusts:
+            return new
+        lowest, highest = exact_range(node.dtype)
+        return (new - lowest) % (highest - lowest + 1) + lowest
+
+    def _range(self, tensor: Tensor) -> Range:
+        if tensor.dtype not in dtypes.INTEGERS | dtypes.BOOLS:
+            return _ANY
+        if type(tensor.value) is int:
+            return tensor.value, tensor.value
+        return self._ranges.get(tensor) or exact_range(tensor.dtype)
+
+    def _moved(self, tensor: Tensor, node: Tensor) -> Tensor:
+        if (carrier := self._carriers.get(tensor.dtype)) is None:
+            return tensor
+        if not tensor.is_constant:
+            self._require(node, carrier, exact_range(tensor.dtype))
+            return tensor.astype(carrier)
+        if type(tensor.value) is int and not holds_range(carrier, (tensor.value, tensor.value)):
+            raise Declined(f"the {tensor.dtype} constant {tensor.value} does not fit the target's {carrier}")
+        return constant(tensor.value, carrier)
+
+    def _require(self, node: Tensor, carrier: str, values: Range) -> None:
+        if not (self._trusts or holds_range(carrier, values)):
+            raise Declined(f"the target lacks {node.dtype}, and what {node.op} gives may not fit {carrier}")
+
+
+def _range_of(node: Tensor, ranges: Sequence[Range]) -> Range:
+    """Bounds on the true values, before they wrap around."""
+    primitive = node.primitive
+    if type(node.value) is int:
+        return node.value, node.value
+    if primitive is p.Iota:
+        return 0, _most(node.shape)
+    if primitive is p.Cast:
+        # A float that is out of range has no defined cast.
+        return exact_range(node.dtype) if ranges[0] == _ANY else ranges[0]
+    if primitive in (p.Argmax, p.Argmin):
+        return 0, min(_most(node.operands[0].shape), exact_range(node.dtype)[1])
+    if not (ranges and primitive.is_builtin):
+        return exact_range(node.dtype)
+    if primitive.only_moves_data or primitive in _CHOOSING:
+        chosen = [each for x, each in zip(node.operands, ranges) if x.dtype == node.dtype]
+        padding = [node.attrs["pad_val"]] if primitive is p.PadAkg else []
+        return _hull(*padding, *[end for each in chosen for end in each])
+    (low, high), (other_low, other_high) = ranges[0], ranges[-1]
+    if primitive is p.Add:
+        return low + other_low, high + other_high
+    if primitive is p.Sub:
+        return low - other_high, high - other_low
+    if primitive is p.Mul:
+        return _hull(*[a * b for a in (low, high) for b in (other_low, other_high)])
+    if primitive is p.Neg:
+        return -high, -low
+    if primitive is p.Abs:
+        return 0, max(-low, high)
+    if primitive in (p.ReduceSum, p.CumSum) and (count := _most(node.operands[0].shape)) < inf:
+        return _hull(0, low * count, high * count)
+    if primitive in (p.Div, p.FloorDiv, p.Mod, p.Sign):
+        return _hull(0, low, high) if other_low >= 0 else _hull(low, high, -low, -high)
+    return _hull(0, other_low, other_high) if primitive is p.FloorMod else _ANY
+
+
+def _hull(*values: Any) -> Range:
+    return min(values), max(values)
+
+
+def _most(shape: shapes.Shape) -> float:
+    """At most how many elements a tensor has."""
+    return inf if shape == shapes.UNKNOWN_RANK else sizes.bounds(prod(shape))[1]
