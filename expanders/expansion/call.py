@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from expanders.expansion.op import Op
 from expanders.expansion.signature import OpSignature
 from expanders.ir import dtypes
-from expanders.ir.node import Attrs, TensorType
+from expanders.ir.node import Attrs, Node, TensorType
 from expanders.support.errors import ExpanderError, InvalidRequest, brief
+from expanders.targets.target import Target
 from expanders.wire.request import Request
 
 
@@ -38,6 +39,13 @@ def bind(cell: Op, request: Request, precision: str | None, listed: frozenset[st
     attrs, forced = signature.bind_attrs(request, cell.attrs), precision or cell.forced_dtype
     signature.check_other_attrs(request, attrs)
     return Call(cell, request.inputs, attrs, request.outputs, forced, request.process, attr_inputs, listed)
+
+
+def forced_precision(asked: str | None, target: Target, tensors: Iterable[Node | TensorType]) -> str | None:
+    """What the user asked for, or else the target's only float type, unless that would narrow a tensor."""
+    if asked or target.float_dtype is None:
+        return asked
+    return target.float_dtype if {x.dtype for x in tensors} & dtypes.INEXACT <= {target.float_dtype} else None
 
 
 def with_constants_as_attrs(signature: OpSignature, request: Request) -> Request:

@@ -8,6 +8,7 @@ from typing import Any
 
 from expanders.expansion import catalogue, fused, pipeline
 from expanders.expansion.backward import chosen, require_no_writes
+from expanders.expansion.call import forced_precision
 from expanders.expansion.fused import FusedOp
 from expanders.expansion.op import Op
 from expanders.expansion.options import Options
@@ -74,7 +75,8 @@ def _backward(
     for seed, at in zip(seeds, of):
         seed.name = gradient_name(source.outputs[at])
     inputs = [source.inputs[at] for at in wrt]
-    with Builder() as builder:
+    is_half = forced_precision(options.precision, target, source.inputs) == "float16"
+    with Builder("float16" if is_half else "float32") as builder:
         results, _ = inline(forward, forward.inputs)
         gradients = backpropagate([results[at] for at in of], seeds, inputs)
     return built(builder, [*source.inputs, *seeds], gradients), inputs, list(map(gradient_name, inputs))
@@ -116,7 +118,7 @@ class _Expander:
             catalogue.require(node.op)
         read = self._read(node, operands)
         if node.primitive not in WRITES:
-            return checked(node, read)
+            return checked(node, read, forced_precision(self._precision, self._target, [node]))
         write = checked(node, [operands[0], *read[1:]])
         self._latest[operands[0]] = spelt_out(read[1]).broadcast_to(operands[0].shape)
         current().writes.pop(operands[0], None)

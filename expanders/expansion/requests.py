@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Callable
 
 from expanders.expansion import pipeline
-from expanders.expansion.call import Call, bind
+from expanders.expansion.call import Call, bind, forced_precision
 from expanders.expansion.contract import ShapeMismatch
 from expanders.expansion.op import Op
 from expanders.expansion.options import Options
@@ -47,7 +47,10 @@ def _whole_if_listed(call: Call, graph: Graph, request: Request, target: Target)
 def graph_of_request(
     cell: Op, request: Request, precision: str | None, target: Target, build: Build
 ) -> tuple[Call, Graph]:
-    call = bind(cell, request, precision, target.primitives)
+    forced = forced_precision(
+        precision or cell.forced_dtype, target, request.inputs + (request.outputs or [])
+    )
+    call = bind(cell, request, forced, target.primitives)
     pipeline.vet(call, target)
     try:
         return call, build(call)

@@ -59,10 +59,11 @@ class Statistics:
     def _scale_first(self) -> None:
         x, axes, floor = self._x, self._axes, math.sqrt(self._eps)
         self.centred = small = x
+        shrink = full((), 1, x.dtype)
         if self._centre:
             lowest, highest = x.min(axes), x.max(axes)
             # The difference of two large elements may overflow.
-            shrink = where(highest - lowest < 2**15, 1, full((), 0.25, x.dtype))
+            shrink = where(highest - lowest < 2**15, shrink, 0.25)
             # A rounded mean leaves a rest. The bounds make it exact for a constant row.
             origin = clamp(x.mean(axes), lowest, highest)
             shifted = x * shrink - origin * shrink
@@ -71,12 +72,12 @@ class Statistics:
             self.centred = self._with_gradient(small / shrink, lambda dy: dy - dy.mean(axes))
         scale = inverse_of(abs(small).max(axes), floor)
         self._scaled = small * scale
-        scale = scale * shrink if self._centre else scale
+        scale = scale * shrink
         squares = ((self._scaled * LIFT) ** 2).mean(axes)
         self._deviation = _ScaledDeviation(squares, scale, self._eps)
         self._root = sqrt(squares) / LIFT / scale
         self.variance = self._with_gradient(
-            self._root**2, lambda dy: squares_gradient(self.centred, dy, self._count)
+            self._root**2, lambda dy: squares_gradient(small, dy, self._count) / shrink
         )
 
     @property

@@ -18,7 +18,9 @@ from expanders.support.errors import Declined, InvalidGraph, brief
 MAX_ARRAY_CONSTANT = 1024
 
 
-def checked(node: Tensor, operands: Sequence[Tensor]) -> Tensor | Sequence[Tensor]:
+def checked(
+    node: Tensor, operands: Sequence[Tensor], precision: str | None = None
+) -> Tensor | Sequence[Tensor]:
     """The node on these operands, unsimplified, with the casts that make its declared type true."""
     primitive, attrs = node.primitive, node.attrs
     broadcasts = primitive.elementwise or primitive is p.BroadcastTo or primitive in WRITES
@@ -26,7 +28,8 @@ def checked(node: Tensor, operands: Sequence[Tensor]) -> Tensor | Sequence[Tenso
     if isinstance(primitive, Undeclared):
         results: Sequence[Tensor] = primitive.copy(node, tuple(operands)).results
         return results
-    if primitive in PRODUCTS and node.dtype in dtypes.HALVES and node.origin and "dst_type" not in node.notes:
+    is_unstated = primitive in PRODUCTS and node.origin and "dst_type" not in node.notes
+    if is_unstated and node.dtype in dtypes.HALVES and node.dtype != precision:
         attrs = {**attrs, "dst_type": "float32"}
     new = primitive.emit(primitive.operands_from(_in_one_dtype(node, operands)), attrs)
     if node.value is not None:

@@ -10,7 +10,7 @@ from expanders.ir.tensor import Tensor
 from expanders.primitives.division import Floor, largest
 from expanders.primitives.logic import Select
 
-_SMALLEST = {"float32": 2.0**-149, "float64": 2.0**-1074}
+_SMALLEST = {"float16": 2.0**-24, "float32": 2.0**-149, "float64": 2.0**-1074}
 
 
 def base(dtype: str) -> float:
@@ -41,7 +41,7 @@ def _digit(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """The quotient and the remainder, for x / y < base. A y that has overflowed leaves x as it is."""
     if y.value == 0:
         return constant(math.nan, x.dtype), constant(math.nan, x.dtype)
-    headroom = 2.0**32
+    headroom = 2.0**7 if x.dtype == "float16" else 2.0**32
     is_huge = x > largest(x) / headroom
     scale = Select(is_huge, constant(1 / headroom, x.dtype), 1)
     dividend, divisor = x * scale, y * scale

@@ -19,7 +19,7 @@ from expanders.primitives.logic import Select
 # A significand lies across this many digits.
 _DIGITS = 4
 # Columns after the point: enough for the float that is nearest to a multiple of pi / 2.
-_PLACES = 6
+_PLACES = {"float16": 8, "float32": 6, "float64": 6}
 
 
 def sine(x: Tensor, quarter_turns: int) -> Tensor:
@@ -47,8 +47,8 @@ def _in_quarter_turns(x: Tensor) -> tuple[Tensor, Tensor]:
         return sum(others, first)
 
     # Carries are rounded to nearest, so that a fraction near 0 is not left as the difference from 1.
-    total, fraction = column(_PLACES), None
-    for place in reversed(range(_PLACES)):
+    total, fraction = column(_PLACES[x.dtype]), None
+    for place in reversed(range(_PLACES[x.dtype])):
         total = total * 2.0**-bits
         carry = Floor(total + 0.5)
         fraction = total - carry if fraction is None else total - carry + fraction * 2.0**-bits
@@ -62,7 +62,7 @@ def _aligned(x: Tensor, bits: int) -> tuple[Tensor, list[Tensor]]:
     shifts = (int(math.log2(largest(x))) // bits).bit_length()
     window = [
         constant((TWO_OVER_PI << bits * max(place, 0) >> TWO_OVER_PI_BITS) % 2**bits, x.dtype)
-        for place in range(1 - _DIGITS, _PLACES + 2**shifts)
+        for place in range(1 - _DIGITS, _PLACES[x.dtype] + 2**shifts)
     ]
     for shift in (2**power for power in reversed(range(shifts))):
         stays = x < 2.0 ** (bits * shift)
