@@ -162,14 +162,21 @@ class Primitive:
         if self.attrs:
             given = {**self.attrs, **given}
         declared = self.declared_attrs(given) if self.keywords else NO_ATTRS
+        for each in operands:
+            if each.value is not None:
+                if (simpler := self.on_constants(operands)) is not None:
+                    return simpler
+                break
         for rule in self.simplifications:
-            simpler = rule(*operands, **declared) if declared else rule(*operands)
-            if simpler is not None:
+            if (simpler := rule(*operands, **declared)) is not None:
                 return simpler
-        for name in given:
-            if name not in declared:
-                return self.emit(operands, self._with_others(declared, given))
+        if given and not given.keys() <= declared.keys():
+            declared = self._with_others(declared, given)
         return self.emit(operands, declared)
+
+    def on_constants(self, operands: tuple[Tensor, ...]) -> Tensor | None:
+        """A simpler result, given that the value of at least one operand is known."""
+        return None
 
     def operands_from(self, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
         """The arguments, checked, with each bare number made a constant of its group's dtype."""

@@ -13,7 +13,7 @@ from typing import Any, Callable
 from expanders.ir import dtypes, shapes
 from expanders.ir.formats import DEFAULT
 from expanders.ir.node import Attrs, Node
-from expanders.ir.primitive import Inferred, Primitive, broadcast
+from expanders.ir.primitive import Inferred, Primitive, broadcast_with
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.scalars import prim_to_function
 from expanders.ir.shapes import Shape
@@ -118,19 +118,20 @@ class Elementwise(BuiltIn):
         self._results = results or _UNCHANGED
         self._fold = scalar(fold) if isinstance(fold, str) else fold
         self._identity = identity
-        if fold is not None or identity is not None:
-            self.simplification(self._on_constants)
 
     def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
-        return broadcast(operands, self._results[operands[0].dtype])
+        x, y = operands[0], operands[-1]
+        shape, format = x.shape, x.format
+        if y.shape and (y.shape is not shape or y.format != format):
+            shape, format = broadcast_with(shape, format, y)
+        return shape, self._results[x.dtype], format
 
-    def _on_constants(self, x: Tensor, y: Tensor | None = None) -> Tensor | None:
-        if y is None:
-            return None if x.value is None else self._folded((x,))
+    def on_constants(self, operands: tuple[Tensor, ...]) -> Tensor | None:
+        x, y = operands[0], operands[-1]
         if y.value is not None:
             if not y.shape and y.value == self._identity:
                 return x
-            return None if x.value is None else self._folded((x, y))
+            return None if x.value is None else self._folded(operands)
         if x.value is not None and self.commutes and not x.shape and x.value == self._identity:
             return y
         return None

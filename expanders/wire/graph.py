@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import count
 from typing import Any
 
@@ -75,8 +75,6 @@ class _Writer:
         self._names: dict[Node, str] = {}
         self._described: dict[Node, str] = {}
         self._tensor_prefix, self._constant_prefix = "t", "c"
-        given: list[Any] = [size for x in graph.inputs for size in x.shape if type(size) is not int]
-        self._labels = {size.label for size in given if type(size) is Size} - {""}
         self._symbols: dict[object, str] = {}
         if graph.header is not None:
             self._keep_names(
@@ -118,13 +116,18 @@ class _Writer:
                 middle = middles.get(shape)
                 if middle is None:
                     sizes = integers(shape or (1,), self._spell)
-                    if self._labels:
+                    if "-1" in sizes and self._labels:
                         sizes += self._symbolic_shape(shape)
                     middle = middles[shape] = f'","name":"","shape":{sizes},"tensor_name":"'
             if node.format != format:
                 format = node.format
                 end = f'","format":{quoted(format)}}}'
             described[node] = f'{{"data_type":"{node.dtype}{middle}{label}{end}'
+
+    @cached_property
+    def _labels(self) -> set[str]:
+        given: list[Any] = [size for x in self._graph.inputs for size in x.shape]
+        return {size.label for size in given if type(size) is Size} - {""}
 
     def _symbolic_shape(self, shape: Sequence[Any]) -> str:
         """The key, for a tensor with a size that the inputs name. Any other unknown size gets a new name."""
@@ -150,9 +153,13 @@ class _Writer:
 
     def _ops(self) -> str:
         pieces, described = ["["], self._described
+        attrs: Attrs | None = None
         for node in self._graph.nodes:
-            attrs = self._with_hints(node) if node.notes else node.attrs
-            before = opening(attrs, self._spell) if attrs else _PLAIN_OPENING
+            # Ops come in runs with the same attrs, or with none.
+            if node.attrs is not attrs or node.notes:
+                attrs = self._with_hints(node) if node.notes else node.attrs
+                start = opening(attrs, self._spell) if attrs else _PLAIN_OPENING
+            before = start
             for operand in node.operands:
                 pieces.append(before)
                 pieces.append(described.get(operand) or self._constant(operand))
