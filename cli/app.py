@@ -21,6 +21,7 @@ _COMMANDS = (
     "request",
     "check",
     "verify",
+    "conformance",
     "run",
     "grad",
     "export",

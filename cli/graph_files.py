@@ -1,5 +1,6 @@
 """A file that may hold a graph, or a request that stands for its expansion."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Optional
 
 import click
@@ -23,6 +24,8 @@ class GraphFile(NamedTuple):
     # Only a request says which op a graph is.
     call: Optional[Call]
     how: Options
+    # For each node of a graph that was expanded here: the node that it came from.
+    origins: "Sequence[Optional[tuple[int, str]]]" = ()
 
     def own_names(self) -> names.Names:
         call = self.call
@@ -45,6 +48,7 @@ def read_graph(path: str, how: Options = DEFAULTS, expands_graph: bool = False) 
         if is_request or expands_graph:
             call, graph = expand_file(path, how, data=data)
             document = graph.dump()
+            return GraphFile(document, load(document), call, how, [node.origin for node in graph.nodes])
         return GraphFile(document, load(document), call, how)
 
 

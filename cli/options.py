@@ -50,12 +50,12 @@ def _report_file(context: click.Context, parameter: click.Parameter, name: Optio
     return name
 
 
-def _list_option(flag: str, help: str) -> Callable[[Command], Command]:
+def names(flag: str, help: str) -> Callable[[Command], Command]:
     return click.option(flag, multiple=True, callback=_names, metavar="A,B", help=help)
 
 
 def without(command: Command) -> Command:
-    return _list_option("--without", "Take these primitives from the target.")(command)
+    return names("--without", "Take these primitives from the target.")(command)
 
 
 def target(command: Command) -> Command:
@@ -67,8 +67,8 @@ def target(command: Command) -> Command:
 
 
 def gradient(command: Command) -> Command:
-    command = _list_option("--wrt", "Give gradients for these inputs only.")(command)
-    return _list_option("--of", "Take gradients for these outputs only.")(command)
+    command = names("--wrt", "Give gradients for these inputs only.")(command)
+    return names("--of", "Take gradients for these outputs only.")(command)
 
 
 def expanding(

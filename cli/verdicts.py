@@ -3,11 +3,14 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import closing
 from typing import Callable, TypeVar
+
+import click
 
 from expanders.expansion import plugins
 from expanders.support import files
@@ -21,10 +24,12 @@ Item = TypeVar("Item")
 _LABELS = {0: "ok", 3: "DECLINED"}
 
 
-def run_checks(check: Callable[[Item], Verdict], items: Sequence[Item], jobs: int) -> "list[Verdict]":
+def run_checks(
+    check: Callable[[Item], Verdict], items: Sequence[Item], jobs: int, shows_progress: bool = False
+) -> "list[Verdict]":
     verdicts = []
     with closing(_verdicts(check, items, jobs)) as coming:
-        for verdict in coming:
+        for verdict in _with_progress(coming, len(items)) if shows_progress else coming:
             verdicts.append(verdict)
             if verdict.status or verdict.summary:
                 heading = f"{_LABELS.get(verdict.status, 'FAIL')} {verdict.name}: {verdict.summary}"
@@ -34,6 +39,21 @@ def run_checks(check: Callable[[Item], Verdict], items: Sequence[Item], jobs: in
     total = f"{passed} passed, {len(verdicts) - passed - declined} failed"
     streams.echo([f"{total}, {declined} declined" if declined else total])
     return verdicts
+
+
+def _with_progress(verdicts: Iterable[Verdict], count: int) -> Iterator[Verdict]:
+    """A bar on a terminal, and a line for each tenth in a log."""
+    if sys.stderr.isatty():
+        with click.progressbar(verdicts, count, show_pos=True, file=sys.stderr) as bar:
+            for verdict in bar:
+                if verdict.status or verdict.summary:
+                    click.echo(err=True)
+                yield verdict
+        return
+    for done, verdict in enumerate(verdicts, 1):
+        yield verdict
+        if 10 * done // count > 10 * (done - 1) // count:
+            click.echo(f"{done}/{count} done", err=True)
 
 
 def _verdicts(

@@ -92,17 +92,18 @@ def _summaries(call: Optional[Call], graph: Graph, outcome: Outcome) -> Iterator
 
 def _read_inputs(path: str, loaded: GraphFile, max_memory: int) -> "list[Array]":
     """By the reply's names, or else by the op's own."""
+    arrays = archive.read(path, max_memory)
     if loaded.call:
         with suppress(InvalidGraph):
-            return archive.read_inputs(path, load(loaded.document), max_memory)
-    return archive.read_inputs(path, loaded.graph, max_memory)
+            return archive.inputs_in(arrays, [x.name for x in load(loaded.document).inputs])
+    return archive.inputs_in(arrays, [x.name for x in loaded.graph.inputs])
 
 
 def _prepare(
     loaded: GraphFile, arrays: Optional["list[Array]"], seed: int, max_memory: int
 ) -> "tuple[Plan, list[Array]]":
     """The plan and the inputs, which are drawn only once the run is known to fit."""
-    _, graph, call, how = loaded
+    graph, call, how = loaded.graph, loaded.call, loaded.how
     if arrays is not None:
         planned = plan(graph, [array.shape for array in arrays])
         memory.require(planned.peak_bytes, max_memory)

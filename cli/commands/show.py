@@ -46,4 +46,7 @@ def show(path: Optional[str], format: Optional[str], output: str, **view: Any) -
         return
     from expanders.render import picture
 
-    streams.write(output, picture.dot(graph).encode() if format == "dot" else picture.draw(graph, format))
+    if format == "dot":
+        streams.write(output, picture.dot(graph, loaded.origins).encode())
+    else:
+        streams.write(output, picture.draw(graph, format, loaded.origins))

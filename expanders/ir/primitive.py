@@ -64,6 +64,11 @@ class Primitive:
 
     simplifications: tuple[NodeRule, ...] = ()
 
+    # What `gkernel conformance` runs: the operands' shapes, and the attrs. An elementwise one needs none.
+    examples: tuple[tuple[tuple[Shape, ...], Attrs], ...] = ()
+    # Maps any operands to ones for which the result is defined. It takes NumPy, the arrays and the attrs.
+    domain: Callable[..., Sequence[Any]] | None = None
+
     # Users' primitives by name: the first instance, or the class until there is one.
     _from_users: ClassVar[dict[str, Primitive | type[Primitive]]] = {}
     _lowerings: ClassVar[dict[str, list[Lowering]]] = {}
@@ -131,6 +136,10 @@ class Primitive:
         bound = copy.copy(self)
         bound.attrs = {**self.attrs, **attrs}
         return bound
+
+    def example(self, *operand_shapes: Shape, **attrs: Any) -> None:
+        """Declares a node to test in each dtype. An attr `dst_type` that is left out is that dtype."""
+        self.examples = (*self.examples, (operand_shapes, attrs))
 
     def simplification(self, rule: AnyRule) -> AnyRule:
         """Declares a rule that is tried, on every target, as each node is made."""

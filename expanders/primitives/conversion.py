@@ -21,6 +21,18 @@ Cast = BuiltIn(
     gradient=lambda x, y, dy, dst_type: dy,
     elementwise=True,
 )
+for _dtype in dtypes.in_order(dtypes.ALL):
+    Cast.example((3, 5), dst_type=_dtype)
+
+
+def _fits_the_integer(np: Any, x: Any, dst_type: str) -> tuple[Any]:
+    if dst_type not in dtypes.INTEGERS:
+        return (x,)
+    lowest, highest = dtypes.FINITE_RANGE[dst_type]
+    return (np.where((x * 1.0 >= float(lowest)) & (x * 1.0 < float(highest + 1)), x, np.zeros_like(x)),)
+
+
+Cast.domain = _fits_the_integer
 
 
 @Cast.simplification

@@ -75,6 +75,10 @@ Iota = BuiltIn(
     kernel=lambda np, size, dst_type: np.arange(size),
     gradient=None,
 )
+Iota.example(size=300, dst_type="int32")
+Iota.example(size=1, dst_type="int32")
+Iota.example(size=5, dst_type="int64")
+Iota.example(size=5, dst_type="float32")
 
 
 @Iota.lowering(exact=True)
@@ -98,3 +102,4 @@ StandardNormal = BuiltIn(
     gradient=None,
     is_repeatable=False,
 )
+StandardNormal.example(shape=(3, 4), seed=1, seed2=2)

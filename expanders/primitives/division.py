@@ -83,7 +83,15 @@ def _divide(np: Any, x: Any, y: Any) -> Any:
     return (x - np.fmod(x, y)) // y if np.asarray(x).dtype.kind in "iu" else x / y
 
 
+def divisible(np: Any, x: Any, y: Any) -> tuple[Any, Any]:
+    """An integer is not divided by 0, nor the lowest one by -1. A whole quotient needs finite operands."""
+    if x.dtype.kind not in "iu":
+        return np.where(np.isfinite(x), x, 1), np.where(np.isfinite(y), y, 1)
+    return np.where(x == np.iinfo(x.dtype).min, x + (x < 0), x), np.where(y == 0, 1, y)
+
+
 Div: BuiltIn = binary("Div", REALS, kernel=_divide, gradient=_quotient_gradient, identity=1)
+Div.domain = divisible
 Div.lowering(lambda x, y: x / y if x.dtype in FLOATS else None, exact=True)
 
 

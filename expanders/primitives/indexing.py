@@ -28,6 +28,11 @@ def _gathered(x: Shape, indices: Shape, axis: int) -> Shape:
     return shapes.with_size(x, shapes.normalise_axis(axis, len(x)), indices)
 
 
+def _in_range(np: Any, x: Any, indices: Any, *others: Any, axis: int) -> tuple[Any, ...]:
+    size, wide = max(x.shape[axis], 1), indices.astype(np.int64)
+    return x, np.where((wide >= -size) & (wide < size), wide, wide % size), *others
+
+
 def _one_hot(indices: Tensor, size: int) -> Tensor:
     """Bool [size, indices.count()]: whether each index names each position."""
     picked = indices.reshape((indices.count(),)).astype("int64" if int(size) >= 2**31 else "int32")
@@ -47,6 +52,10 @@ Gather = moving(
     kernel=lambda np, x, indices, axis: np.take(x, indices.astype(np.int64), axis),
     gradient=lambda x, indices, y, dy, axis: (ScatterAdd(x.full_like(0), indices, dy, axis=axis), None),
 )
+Gather.example((5, 3), (7,), axis=0)
+Gather.example((2, 4, 3), (2, 5), axis=1)
+Gather.example((3, 6), (1,), axis=1)
+Gather.domain = _in_range
 
 
 @Gather.lowering(exact=True, last_resort=True)
@@ -91,6 +100,9 @@ ScatterAdd: BuiltIn = BuiltIn(
     kernel=_scatter_add,
     gradient=lambda x, indices, updates, y, dy, axis: (dy, None, Gather(dy, indices, axis=axis)),
 )
+ScatterAdd.example((5, 3), (7,), (7, 3), axis=0)
+ScatterAdd.example((2, 4, 3), (2, 5), (2, 2, 5, 3), axis=1)
+ScatterAdd.domain = _in_range
 
 
 @ScatterAdd.lowering(last_resort=True)
@@ -147,6 +159,8 @@ OneHot = BuiltIn(
     gradient=_one_hot_gradient,
     rounds=False,
 )
+OneHot.example((6,), (1,), (1,), depth=4, axis=-1)
+OneHot.example((2, 3), (1,), (1,), depth=5, axis=1)
 OneHot.lowering(
     lambda indices, on, off, depth, axis: Select(
         _is_hot(indices, depth, axis), on.reshape(()), off.reshape(())

@@ -41,6 +41,9 @@ Reshape = moving(
     kernel=lambda np, x, shape: np.reshape(x, shape),
     gradient=lambda x, y, dy, shape: dy.reshape(x.shape),
 )
+Reshape.example((2, 3, 4), shape=(4, 6))
+Reshape.example((6,), shape=(1, 2, 3))
+Reshape.example((1, 1), shape=(1,))
 
 
 @Reshape.simplification
@@ -70,6 +73,10 @@ BroadcastTo: BuiltIn = moving(
     kernel=lambda np, x, shape: np.broadcast_to(x, shape or (1,)),
     gradient=lambda x, y, dy, shape: dy,
 )
+BroadcastTo.example((3, 1), shape=(3, 4))
+BroadcastTo.example((1, 3, 1), shape=(2, 3, 4))
+BroadcastTo.example((4,), shape=(2, 4, 4))
+BroadcastTo.example((1,), shape=(5,))
 
 
 @BroadcastTo.simplification
@@ -136,6 +143,8 @@ Tile = moving(
     kernel=lambda np, x, multiples: np.tile(x, multiples),
     gradient=_tile_gradient,
 )
+Tile.example((2, 3), multiples=(2, 3))
+Tile.example((1, 3, 1), multiples=(2, 1, 4))
 
 
 @Tile.lowering(exact=True)
@@ -163,6 +172,9 @@ Transpose = moving(
     kernel=lambda np, x, perm: np.transpose(x, perm),
     gradient=_transpose_gradient,
 )
+Transpose.example((3, 4), perm=(1, 0))
+Transpose.example((3, 3, 3), perm=(1, 2, 0))
+Transpose.example((2, 3, 4, 5), perm=(0, 3, 1, 2))
 
 
 @Transpose.simplification

@@ -93,6 +93,8 @@ Pow = binary(
     fold=lambda x, y: scalar("scalar_pow")(float(x), y),
     identity=1,
 )
+# An integer has no negative powers.
+Pow.domain = lambda np, x, y: (x, np.where(y < 0, y % 4, y) if x.dtype.kind in "iu" else y)
 
 
 @Pow.lowering

@@ -87,6 +87,13 @@ MatMul.lowering(lambda a, b, **attrs: BatchMatMul(a, b, **attrs), exact=True)
 MatMul.lowering(summed_products, exact=True, last_resort=True)
 
 BatchMatMul: BuiltIn = _product("BatchMatMul")
+for _a, _b in ((False, False), (False, True), (True, False), (True, True)):
+    MatMul.example((4, 4), (4, 4), transpose_a=_a, transpose_b=_b)
+    BatchMatMul.example((2, 4, 4), (2, 4, 4), transpose_a=_a, transpose_b=_b)
+MatMul.example((3, 37), (37, 5))
+BatchMatMul.example((3, 37), (37, 5))
+BatchMatMul.example((2, 3, 37), (2, 37, 5))
+BatchMatMul.example((2, 1, 3, 4), (5, 4, 2))
 BatchMatMul.lowering(summed_products, exact=True, last_resort=True)
 
 
@@ -174,6 +181,8 @@ Conv2D = BuiltIn(
     kernel=_convolve,
     gradient=_convolution_gradient,
 )
+Conv2D.example((2, 5, 6, 3), (4, 3, 2, 3))
+Conv2D.example((1, 9, 8, 2), (3, 3, 2, 2), stride=(1, 1, 2, 1), dilation=(1, 1, 1, 3))
 
 
 @Conv2D.lowering(exact=True)

@@ -28,6 +28,11 @@ class Reduction(BuiltIn):
 
         over = keyword("axis", integers, ()), keyword("keep_dims", boolean, False)
         super().__init__(name, (Signature("x", dtypes=dtypes.REALS), *over), infer=infer, **declaration)
+        self.example((8, 3), axis=(1,), keep_dims=True)
+        self.example((4, 3, 2), axis=(0,), keep_dims=False)
+        self.example((2, 5, 2), axis=(0, 2), keep_dims=True)
+        self.example((2, 3), axis=(0, 1), keep_dims=False)
+        self.example((4, 1), axis=(1,), keep_dims=False)
 
 
 def _axes(shape: Shape, axis: Shape) -> Shape:
@@ -61,6 +66,7 @@ ReduceSum = Reduction(
     kernel=_numpy("sum"),
     gradient=lambda x, y, dy, **over: _kept(dy, x, **over).broadcast_to(x.shape),
 )
+ReduceSum.example((2, 259), axis=(1,), keep_dims=True)
 
 
 def _others_product(x: Tensor, y: Tensor, dy: Tensor, axis: Shape, keep_dims: bool) -> Tensor:
@@ -91,9 +97,11 @@ def _shared_by_ties(x: Tensor, y: Tensor, dy: Tensor, axis: Shape, keep_dims: bo
 
 
 ReduceMax = Reduction("ReduceMax", kernel=_numpy("max"), gradient=_shared_by_ties, rounds=False)
+ReduceMax.example((2, 259), axis=(1,), keep_dims=True)
 ReduceMax.lowering(lambda x, **over: reversed_order(ReduceMin(reversed_order(x), **over)), exact=True)
 
 ReduceMin: Reduction = Reduction("ReduceMin", kernel=_numpy("min"), gradient=_shared_by_ties, rounds=False)
+ReduceMin.example((2, 259), axis=(1,), keep_dims=True)
 ReduceMin.lowering(lambda x, **over: reversed_order(ReduceMax(reversed_order(x), **over)), exact=True)
 
 
@@ -136,6 +144,8 @@ ElemAny = BuiltIn(
     gradient=None,
     rounds=False,
 )
+ElemAny.example((2, 3))
+ElemAny.example((1,))
 ElemAny.lowering(
     lambda x, dst_type: (
         (x if x.dtype == "bool" else x != 0).astype("int32").max(None, False).astype(dst_type)
@@ -162,6 +172,8 @@ CumSum: BuiltIn = BuiltIn(
     kernel=lambda np, x, axis: np.cumsum(widest(x), axis),
     gradient=_summed_backwards,
 )
+CumSum.example((3, 9), axis=1)
+CumSum.example((4, 3, 2), axis=0)
 
 
 @CumSum.lowering

@@ -8,7 +8,7 @@ from expanders.ir.dtypes import REALS
 from expanders.ir.primitive import constant
 from expanders.ir.tensor import Tensor
 from expanders.primitives.declaring import binary, widest
-from expanders.primitives.division import Div, largest, with_sign
+from expanders.primitives.division import Div, divisible, largest, with_sign
 from expanders.primitives.logic import Select
 
 FloorDiv = binary(
@@ -18,6 +18,7 @@ FloorDiv = binary(
     gradient=None,
     fold="scalar_floordiv",
 )
+FloorDiv.domain = divisible
 
 
 @FloorDiv.lowering
@@ -68,6 +69,7 @@ def _remainder_gradient(x: Tensor, y: Tensor, z: Tensor, dz: Tensor) -> tuple[Te
 
 
 Mod = binary("Mod", REALS, kernel=lambda np, x, y: np.fmod(x, y), gradient=_remainder_gradient)
+Mod.domain = divisible
 
 
 @Mod.lowering
@@ -100,6 +102,7 @@ def mod_from_long_division(x: Tensor, y: Tensor) -> Tensor | None:
 FloorMod = binary(
     "FloorMod", REALS, kernel=lambda np, x, y: np.mod(x, y), gradient=_remainder_gradient, fold="scalar_mod"
 )
+FloorMod.domain = divisible
 
 
 @FloorMod.lowering

@@ -60,6 +60,11 @@ StridedSlice = moving(
     kernel=lambda np, x, begin, end, strides: x[tuple(map(slice, begin, end, strides))],
     gradient=lambda x, y, dy, **span: unslice(dy, x.shape, **span),
 )
+StridedSlice.example((5, 6), begin=(1, 0), end=(4, 6), strides=(1, 1))
+StridedSlice.example((2, 5, 4), begin=(0, 4, 1), end=(2, 5, 3), strides=(1, 1, 1))
+StridedSlice.example((7, 8), begin=(0, 1), end=(7, 8), strides=(2, 3))
+StridedSlice.example((5, 6), begin=(-3, 0), end=(5, -1), strides=(1, 1))
+StridedSlice.example((5, 6), begin=(4, 5), end=(-6, 0), strides=(-1, -2))
 
 
 def _padded(x: Shape, head: Shape, tail: Shape, pad_val: float) -> Shape:
@@ -89,6 +94,8 @@ PadAkg = moving(
     kernel=lambda np, x, head, tail, pad_val: np.pad(x, list(zip(head, tail)), constant_values=pad_val),
     gradient=_pad_gradient,
 )
+PadAkg.example((2, 3), head=(1, 0), tail=(0, 2))
+PadAkg.example((2, 3, 2), head=(0, 2, 1), tail=(1, 3, 0), pad_val=1)
 PadAkg.simplification(lambda x, head, tail, pad_val: None if any(head + tail) else x)
 
 
@@ -131,6 +138,8 @@ UnPadAkg = moving(
     kernel=lambda np, x, tail: x[tuple(slice(size - cut) for size, cut in zip(x.shape, tail))],
     gradient=lambda x, y, dy, tail: dy.pad([0] * len(tail), tail),
 )
+UnPadAkg.example((4, 5), tail=(1, 2))
+UnPadAkg.example((2, 3, 4), tail=(0, 2, 0))
 UnPadAkg.lowering(lambda x, tail: x[tuple(slice(-cut or None) for cut in tail)], exact=True)
 
 
@@ -158,6 +167,8 @@ Concat = moving(
     kernel=lambda np, *parts, axis: np.concatenate(parts, axis),
     gradient=_concat_gradient,
 )
+Concat.example((2, 3), (1, 3), axis=0)
+Concat.example((2, 3, 1), (2, 3, 4), (2, 3, 2), axis=2)
 Concat.simplification(lambda x, *others, axis: None if others else x)
 
 

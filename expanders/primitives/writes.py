@@ -20,6 +20,7 @@ Assign = BuiltIn(
     has_effect=True,
     is_repeatable=False,
 )
+Assign.example((3, 4), (3, 4))
 
 
 def _passed_through(target: Node, value: Node, through: Node, fake_output: bool) -> Inferred:
@@ -38,5 +39,6 @@ InplaceAssign = BuiltIn(
     has_effect=True,
     is_repeatable=False,
 )
+InplaceAssign.example((3, 4), (3, 4), (5,))
 
 WRITES = frozenset({Assign, InplaceAssign})

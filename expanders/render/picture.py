@@ -1,6 +1,8 @@
 """A graph as DOT, and through Graphviz as SVG or PNG."""
 
 import re
+from collections.abc import Sequence
+from typing import Optional
 
 import graphviz
 
@@ -17,6 +19,10 @@ _INPUT = {"shape": "ellipse", "fillcolor": "#cfe3f7"}
 _STEP = {"shape": "box", "fillcolor": "#f4f4f4"}
 _REDUCTION = {"shape": "hexagon", "fillcolor": "#fbdcb0", "margin": "0"}
 _OUTPUT = {"shape": "ellipse", "fillcolor": "#cdebc5", "peripheries": "2"}
+_GROUP = {"style": "rounded", "color": "#999999", "fontname": "Helvetica", "fontsize": "11", "labeljust": "l"}
+
+# For each node, the position and the title of the source graph's node that it came from.
+Origins = Sequence[Optional["tuple[int, str]"]]
 
 
 def _label(*lines: str) -> str:
@@ -25,7 +31,7 @@ def _label(*lines: str) -> str:
     return str(graphviz.nohtml("\\n".join(plain)))
 
 
-def dot(graph: CompositeGraph) -> str:
+def dot(graph: CompositeGraph, origins: Origins = ()) -> str:
     drawing = graphviz.Digraph(
         graph_attr={"ranksep": "0.25", "nodesep": "0.3"},
         node_attr={"style": "filled", "fontname": "Helvetica", "fontsize": "11", "color": "#555555"},
@@ -43,19 +49,31 @@ def dot(graph: CompositeGraph) -> str:
         for operand in dict.fromkeys(node.operands):
             if operand in ids:
                 drawing.edge(ids[operand], ids[node], labels.get(operand))
+    groups: dict[tuple[int, str], list[str]] = {}
+    for node, origin in zip(graph.nodes, origins):
+        if origin:
+            groups.setdefault(origin, []).append(ids[node])
+    # A node that has stayed as it was needs no frame.
+    framed = [(title, members) for (_, title), members in groups.items() if len(members) > 1]
+    for index, (title, members) in enumerate(framed):
+        with drawing.subgraph(
+            name=f"cluster_{index}", graph_attr={"label": _label(title), **_GROUP}
+        ) as group:
+            for member in members:
+                group.node(member)
     for position, node in enumerate(graph.outputs):
         drawing.node(f"out{position}", _label(f"output {position}"), **_OUTPUT)
         drawing.edge(ids[node], f"out{position}", labels.get(node))
     return str(drawing.source)
 
 
-def draw(graph: CompositeGraph, format: str) -> bytes:
+def draw(graph: CompositeGraph, format: str, origins: Origins = ()) -> bytes:
     if len(graph.nodes) + len(graph.inputs) > MAX_DRAWN_NODES:
         raise ExpanderError(
             f"the graph is past the limit of {MAX_DRAWN_NODES} nodes in a picture; use --format dot"
         )
     try:
-        return bytes(graphviz.pipe("dot", format, dot(graph).encode(), quiet=True))
+        return bytes(graphviz.pipe("dot", format, dot(graph, origins).encode(), quiet=True))
     except graphviz.ExecutableNotFound:
         raise ExpanderError(
             f"--format {format} needs Graphviz, and its `dot` is not on PATH; install it or use --format dot"

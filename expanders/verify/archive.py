@@ -1,52 +1,52 @@
-"""A graph's inputs and results as .npz files."""
+"""A graph's inputs and results as .npz files: arr_0, arr_1..., and after_<name> for a written input."""
 
 from __future__ import annotations
 
 import io
 import zipfile
 import zlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from expanders.ir.arrays import Array, Outcome, numpy_dtype
+from expanders.ir.graph import Graph
 from expanders.support.errors import InvalidGraph, brief
 from expanders.vm import memory
-from expanders.wire.graph import CompositeGraph
 
 
-def read_inputs(path: str, graph: CompositeGraph, max_memory: int) -> list[Array]:
-    """One array per input, found by tensor name or as arr_0, arr_1... Pickles are refused."""
+def read(path: str, max_memory: int, contents: str = "inputs") -> dict[str, Array]:
+    """Pickles are refused."""
     try:
         with zipfile.ZipFile(path) as archive:
-            members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-            chosen = [_member(members, node.name, position) for position, node in enumerate(graph.inputs)]
-            if f"arr_{len(chosen)}" in members:
-                raise InvalidGraph(
-                    f"the graph takes {len(chosen)} input(s), but there is an arr_{len(chosen)}"
-                )
-            memory.require(sum(member.file_size for member in chosen), max_memory)
-            read: Any = np.lib.format.read_array
-            arrays = [read(archive.open(member), allow_pickle=False) for member in chosen]
+            members = [each for each in archive.infolist() if each.filename.endswith(".npy")]
+            memory.require(sum(member.file_size for member in members), max_memory)
+            load: Any = np.lib.format.read_array
+            arrays = {each.filename[:-4]: load(archive.open(each), allow_pickle=False) for each in members}
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, MemoryError) as error:
         raise InvalidGraph(
-            f"inputs must be an .npz file of plain arrays, as numpy.savez writes: {error}"
+            f"{contents} must be an .npz file of plain arrays, as numpy.savez writes: {error}"
         ) from None
     # NumPy saves bfloat16 as two bytes of no type.
-    return [array.view(numpy_dtype("bfloat16")) if array.dtype == "V2" else array for array in arrays]
+    return {name: x.view(numpy_dtype("bfloat16")) if x.dtype == "V2" else x for name, x in arrays.items()}
 
 
-def _member(members: dict[str, zipfile.ZipInfo], name: str, position: int) -> zipfile.ZipInfo:
-    for key in (name, f"arr_{position}"):
-        if key in members:
-            return members[key]
-    raise InvalidGraph(
-        f"input {position} must be there as arr_{position} or {brief(name)}, got {brief(list(members))}"
-    )
+def inputs_in(arrays: Mapping[str, Array], names: Sequence[str]) -> list[Array]:
+    """One array for each input, found by its name or by its position."""
+    found = []
+    for position, name in enumerate(names):
+        if name not in arrays and f"arr_{position}" not in arrays:
+            keys = f"arr_{position} or {brief(name)}"
+            raise InvalidGraph(f"input {position} must be there as {keys}, got {brief(list(arrays))}")
+        found.append(arrays[name if name in arrays else f"arr_{position}"])
+    if f"arr_{len(found)}" in arrays:
+        raise InvalidGraph(f"the graph takes {len(found)} input(s), but there is an arr_{len(found)}")
+    return found
 
 
-def pack(graph: CompositeGraph, outcome: Outcome) -> bytes:
-    """Outputs as arr_0, arr_1..., and each written input as after_<name>. bfloat16 is saved as float32."""
+def pack(graph: Graph, outcome: Outcome) -> bytes:
+    """bfloat16 is saved as float32, which holds it exactly and which NumPy alone can read."""
     arrays: dict[str, Any] = {f"arr_{position}": output for position, output in enumerate(outcome.outputs)}
     arrays.update(
         {f"after_{graph.inputs[position].name}": value for position, value in outcome.writes.items()}

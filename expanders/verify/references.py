@@ -51,8 +51,6 @@ class Reference(ABC):
     rounds_early = True
     accumulates_in_half = True
     absolute_near_zero = False
-    # Whether a NaN among the results wanted must be met.
-    defines_nan = True
     # Whether one step's rounding error may flip a later comparison, or take a later step across a pole.
     amplifies_rounding = False
     # The absolute error that the results wanted may themselves have.
@@ -89,6 +87,10 @@ class Reference(ABC):
         """How far a result may be off where nothing cancels."""
         allowed = tolerances.allowance(want, dtype, tolerances.FORCED[self.forced], self.absolute_near_zero)
         return allowed + self.uncertainty * (dtype in dtypes.INEXACT)
+
+    def undefined(self, inputs: Sequence[Array], want: Array) -> Array:
+        """The elements of a result for which any value will do."""
+        return np.array(False)
 
     def output_dtype(self, position: int) -> str:
         return self.graph.outputs[position].dtype
@@ -190,7 +192,6 @@ class SourceGraph(Reference):
         self.input_shapes, self.output_shapes = self.planned.input_shapes, self.planned.output_shapes
         self.peak_bytes = 4 * self.planned.peak_bytes
         self.accumulates_in_half = forced == "float16" or bool(half_precision.half_accumulations(graph))
-        self.defines_nan = not any(isinstance(step.function, FusedStep) for step in self.planned.steps)
         self.input_names = [cut(node.name) for node in graph.inputs]
         self.output_names = [cut(node.name) for node in graph.outputs]
 
@@ -215,6 +216,11 @@ class SourceGraph(Reference):
         for salt in range(tolerances.PERTURBATIONS):
             moved = [self._perturb(salt, node, x) for node, x in zip(self.graph.inputs, inputs)]
             yield _widest(execute(self.planned, moved, observe=partial(self._perturb, salt))), 1
+
+    def undefined(self, inputs: Sequence[Array], want: Array) -> Array:
+        """A definition gives NaN for a result that has no meaning."""
+        has_definitions = any(isinstance(step.function, FusedStep) for step in self.planned.steps)
+        return np.asarray(has_definitions and np.isnan(want))
 
     def _perturb(self, salt: int, node: Node, value: Array) -> Array:
         """By about the error that a right expansion of the node may have."""

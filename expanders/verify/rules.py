@@ -39,6 +39,8 @@ def violations(
     if any(len(group) != 1 for group in document["input_desc"] or ()):
         yield "$.input_desc: inputs must stand one to a group"
     yield from _uses("$.input_desc", flatten(document["input_desc"]), graph.inputs)
+    if refusal := target.objection_to_boundary(graph):
+        yield f"$: {refusal.reason}"
     live, names = reachable(graph.nodes, graph.outputs), {node.name for node in graph.inputs}
     for index, (op, node) in enumerate(zip(document["op_desc"], graph.nodes)):
         path = f"$.op_desc[{index}]"
@@ -80,6 +82,8 @@ def _primitive(op: Json, node: Node, target: Target) -> Iterator[str]:
     is_taken = node.op in target.primitives if op_of(node) or not is_known else target.has(node.primitive)
     if not is_taken or op["name"] != node.op:
         yield f"{op['name']} is not a primitive that a reply may use, for target {target.name}"
+    elif broken := target.limits_of(node.op).broken_by(node):
+        yield f"target {target.name} takes {node.op} {broken[1]}"
     attrs = op.get("attr") or ()
     for attr in attrs:
         tag, value = attr.get("data_type"), attr.get("value")

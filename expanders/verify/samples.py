@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from expanders.expansion.call import Call
 from expanders.ir import dtypes, shapes
-from expanders.ir.arrays import Array, rounded, widest
+from expanders.ir.arrays import Array, numpy_dtype, rounded, widest
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.shapes import Shape
@@ -37,6 +38,11 @@ KINDS: dict[str, Kind] = {
     "tiny": lambda random, shape: 1e-8 * random.standard_normal(shape),
     # Ordinary, but for an op's first input, whose rows have no variance.
     "constant": lambda random, shape: 1.5 * random.standard_normal(shape),
+    # For single primitives: where a maximum that starts from 0 is wrong, and where a NaN may be dropped.
+    "negative": lambda random, shape: random.uniform(-2, -0.1, shape),
+    "non-finite": lambda random, shape: random.choice(
+        [np.nan, np.inf, -np.inf, -np.inf, -1.5, 0.5, 2], shape
+    ),
 }
 # Beside and between some given numbers, where a threshold may be.
 NEAR_CONSTANTS = "near-constant"
@@ -139,10 +145,14 @@ def for_plan(planned: Plan, kind: str, seed: int, constants: Sequence[float] = (
     for step in planned.steps:
         node = step.node
         shape_of.update(zip(node.results, step.shapes))
-        if any(origins.get(operand) for operand in node.operands) and (mapping := _domain(step, random)):
+        if any(origins.get(operand) for operand in node.operands) and (mapping := _domain(step)):
             before = list(map(stand_in, node.operands))
             for operand, old, new in zip(node.operands, before, mapping(before)):
-                for origin in () if np.array_equal(old, new) else origins.get(operand, ()):
+                for origin in (
+                    ()
+                    if np.array_equal(widest(old), widest(new), equal_nan=True)
+                    else origins.get(operand, ())
+                ):
                     arrays[origin] = within(np.resize(new, shape_of[origin]), origin.dtype)
         if _moves_data(step):
             moved = node.operands if node.op == "Concat" else node.operands[:1]
@@ -157,19 +167,26 @@ def _moves_data(step: Step) -> bool:
     return step.node.primitive.only_moves_data or step.node.op == "Cast"
 
 
-def _domain(step: Step, random: np.random.Generator) -> Callable[[list[Array]], list[Array]] | None:
+def _domain(step: Step) -> Callable[[list[Array]], list[Array]] | None:
     node, function = step.node, step.function
     if isinstance(function, FusedStep):
         call = function.call
         return lambda xs: as_stored(call, definitions.into_domain(call, definitions.logical_inputs(call, xs)))
-    if node.op in ("Gather", "ScatterAdd"):
-        return lambda xs: [xs[0], _indices(random, xs[1], xs[0].shape[node.attrs["axis"]])]
-    if node.op in ("Div", "FloorDiv", "Mod", "FloorMod") and node.dtype in dtypes.INTEGERS:
-        return lambda xs: [xs[0], np.where(xs[1] == 0, 1, xs[1])]
+    if domain := node.primitive.domain:
+        return lambda xs: list(domain(np, *xs, **node.attrs))
     return None
 
 
-def _indices(random: np.random.Generator, earlier: Array, count: int) -> Array:
-    """Those that an earlier node has brought into a narrower range stay in it."""
-    in_range = (earlier >= 0) & (earlier < count)
-    return earlier if in_range.all() else random.integers(0, max(count, 1), earlier.shape) * 1.0
+def edge_values(dtype: str) -> Array:
+    """The ends of a real dtype's range, zero, ties and so on. No subnormals, which a back end may flush."""
+    if dtype == "bool":
+        return np.array([False, True])
+    lowest, highest = dtypes.FINITE_RANGE[dtype]
+    if dtype in dtypes.INTEGERS:
+        # Past 2^24 and 2^53, an integer that goes through a float is changed.
+        sizes = [0, 1, 2, 3, 7, 100, 2**11 + 1, 2**24 + 1, 2**53 + 1, highest]
+        whole = {lowest, *sizes, *[-each for each in sizes]}
+        return np.array(sorted(each for each in whole if lowest <= each <= highest), dtype)
+    smallest = float(ml_dtypes.finfo(numpy_dtype(dtype)).smallest_normal)
+    sizes = [smallest, 0.1, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 100.5, highest / 3, highest, np.inf]
+    return rounded([np.nan, 0, *sizes, *np.negative(sizes)], dtype)

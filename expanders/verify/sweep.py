@@ -31,7 +31,7 @@ class Sweep(Trial):
         self._working = _working_dtype(reference)
 
     def tolerance(self, position: int) -> Array:
-        return np.where(self._is_defined(position) & self._is_moderate(), self._relative(position), np.inf)
+        return np.where(self._is_defined(position) & self._is_moderate(), self.relative(position), np.inf)
 
     def conditioning(self, position: int) -> Array:
         return np.zeros(())
@@ -40,7 +40,7 @@ class Sweep(Trial):
         """The mismatches at inputs that are not finite, or so large that even 2 x may overflow."""
         for position, (label, dtype, want) in enumerate(self.results):
             is_compared = self._is_defined(position) & ~self._is_moderate()
-            allowed = np.where(is_compared, self._relative(position), np.inf)
+            allowed = np.where(is_compared, self.relative(position), np.inf)
             worst = tolerances.worst(got.outputs[position], want, dtype, allowed)
             if not worst.is_right:
                 yield Measurement(label, self._at(worst), worst, only_warns=True)
@@ -49,7 +49,7 @@ class Sweep(Trial):
         return f"over the range of {self.reference.graph.inputs[-1].dtype}, {self._at(worst)}"
 
     def _at(self, worst: Worst) -> str:
-        return f"at input {', '.join(f'{x[worst.position]:.9g}' for x in self._vectors)}"
+        return f"at input {', '.join(f'{x[worst.position].item():.9g}' for x in self._vectors)}"
 
     def _is_moderate(self) -> Array:
         return np.asarray((np.abs(self._vectors) < 1 / tolerances.NEGLIGIBLE[self._working]).all(0))
@@ -59,7 +59,7 @@ class Sweep(Trial):
         want, has_nan = self.results[position].want, np.isnan(self._vectors).any(0)
         return np.where(np.isfinite(self._vectors).all(0), np.isfinite(want), has_nan == np.isnan(want))
 
-    def _relative(self, position: int) -> Array:
+    def relative(self, position: int) -> Array:
         reference, (_, dtype, want) = self.reference, self.results[position]
         if dtype not in dtypes.INEXACT:
             return np.zeros(want.shape)
@@ -67,7 +67,8 @@ class Sweep(Trial):
         allowed = tolerances.relative_allowance(want, precision, self._faithful) + reference.uncertainty
         allowed += reference.absolute_near_zero * tolerances.RELATIVE[precision]
         moved = (reference.elementwise(*each).outputs[position] for each in self._neighbours())
-        return np.asarray(allowed + tolerances.CONDITIONING * tolerances.spread(want, moved))
+        with np.errstate(over="ignore"):
+            return np.asarray(allowed + tolerances.CONDITIONING * tolerances.spread(want, moved))
 
     def _neighbours(self) -> Iterator[list[Array]]:
         """The inputs, with each in turn off by a rounding error or by an underflow."""

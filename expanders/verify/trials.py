@@ -57,7 +57,7 @@ class Trial:
     def tolerance(self, position: int) -> Array:
         _, dtype, want = self.results[position]
         allowed = self.reference.tolerance(position, want, dtype)
-        return allowed if self.reference.defines_nan else np.where(np.isnan(want), np.inf, allowed)
+        return np.where(self.reference.undefined(self.inputs, want), np.inf, allowed)
 
     def conditioning(self, position: int) -> Array:
         """Where terms cancel, no graph can do better than the rounding of its inputs allows."""
