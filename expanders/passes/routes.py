@@ -22,8 +22,10 @@ from expanders.ir.whole import WholeOp
 from expanders.passes.legality import Objection, TargetLike
 from expanders.support.errors import Declined, ExpanderError, InvalidDefinition, blame_plugin
 
-# Rules can go on making nodes of new shapes for ever. No real route is half this deep.
+# Rules can go on making nodes of new shapes for ever. No real route is half this deep, and where rules
+# multiply the nodes as they go, the search ends half way.
 _DEEPEST = 24
+_MANY_TASKS = 2000
 # What a rule that is a last resort costs besides its nodes.
 _LAST_RESORT = 1000
 # Of a normal number, as frexp counts.
@@ -109,7 +111,7 @@ class Router:
         tasks = []
         while self._unexplored:
             tasks.append(task := self._unexplored.popleft())
-            if task.depth < _DEEPEST:
+            if task.depth < (_DEEPEST if len(tasks) < _MANY_TASKS else _DEEPEST // 2):
                 self._explore(task)
         changed = True
         while changed:

@@ -113,7 +113,9 @@ def floormod_from_mod(x: Tensor, y: Tensor) -> Tensor:
 
 @FloorMod.lowering
 def floormod_from_floordiv(x: Tensor, y: Tensor) -> Tensor | None:
-    return x - FloorDiv(x, y) * y if x.dtype in dtypes.INTEGERS else None
+    if x.dtype in dtypes.FLOATS:
+        return None
+    return constant(0, x.dtype) if y.value == 1 else x - FloorDiv(x, y) * y
 
 
 def _opposed(x: Tensor, y: Tensor) -> Tensor:
