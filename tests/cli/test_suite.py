@@ -167,7 +167,7 @@ def test_bad_usage(flags):
 @pytest.mark.parametrize(
     ("limits", "words"),
     [
-        ({"dtypes": ["float16"]}, "only in float16, got float32"),
+        ({"dtypes": ["float16", "int32", "bool"]}, "got float32"),
         ({"broadcast": "none"}, "only on operands of one shape"),
         ({"max_rank": 3}, None),
     ],
