@@ -16,7 +16,8 @@ from expanders.vm import definitions
 from expanders.wire.loading import load
 
 from .networks.support import CASES as NETWORK_CASES
-from .rules.sweeping import assert_right, operands
+from .rules.sweeping import EVERYTHING, SMALL, assert_right, operands
+from .rules.test_each_rule import RULES, applies
 from .support import (
     CASES,
     DATA,
@@ -26,11 +27,12 @@ from .support import (
     assert_meets_case,
     case_inputs,
     described,
+    jsonl,
     request,
 )
 
 CHIP = resolve(DATA / "chips" / "half.json")
-WAYS = {"chip": Options(target=CHIP), "forced": Options("float16")}
+WAYS = {"chip": Options(target=CHIP), "forced": Options("float16", target=SMALL)}
 TOLERANCE = 2e-2
 ALL_CASES = {**CASES, **NETWORK_CASES}
 RANDOM = np.random.default_rng(0)
@@ -83,7 +85,7 @@ def test_on_the_chip_each_case_is_right_or_declined_and_most_get_a_graph():
     assert len(declined) <= 0.2 * len(cases), declined
 
 
-@each_way
+@pytest.mark.parametrize("way", [*WAYS.values(), Options("float16")], ids=[*WAYS, "akg"])
 def test_no_op_or_gradient_holds_float32(way):
     made = 0
     for path in sorted(ROOT.glob("fixtures/*/float16.json")):
@@ -140,6 +142,9 @@ EXTREMES = [
         "ScaledDotProductAttention f16[1,1,2,8] f16[1,1,512,8] f16[1,1,512,8]",
         [NOISE, NOISE, 300 + 300 * NOISE],
     ),
+    ("Conv2D f16[1,1,12,12] f16[1,1,3,3]", [200, [200, 200, -200, -200, 1, 1, 1, 1, 1]]),
+    ("Conv2D f16[1,2,12,12] f16[2,1,3,3] groups=2", [200, [200, 200, -200, -200, 1, 1, 1, 1, 1]]),
+    ("BatchNormElemt f16[4,2] f16[2] f16[2] f16[2] f16[2]", [0.1 * NOISE, 300, 0, 0, 300]),
     (ADAM, [0.9, 0.1, 0.999, 0.001, 1e-7, 0.01, 0, 0, 0, [1e-3, -1e-3, 1, 300, 3000]]),
 ]
 
@@ -157,11 +162,11 @@ def test_nothing_overflows_or_vanishes_whose_result_fits(text, values, way):
             assert_holds(ours, theirs)
 
 
-# Adam and training write their inputs. These gradients of Softmax and attention are subnormal, or cancel.
+# Adam and training write their inputs. The other gradients here are subnormal, or cancel.
 DIFFERENTIATED = [
     (text, values)
     for text, values in EXTREMES
-    if not text.startswith(("FusedAdam", "Softmax", "Scaled")) and "is_training" not in text
+    if not text.startswith(("FusedAdam", "Softmax", "Scaled", "Conv2D")) and "is_training" not in text
 ]
 
 
@@ -184,6 +189,25 @@ def test_a_float32_output_is_kept_where_the_request_asks_for_it():
         assert expansion_of(document, WAYS["forced"]).graph.dump()["output_desc"][1]["data_type"] == "float32"
 
 
+@each_way
+@pytest.mark.parametrize("block", jsonl(DATA / "blocks.jsonl"), ids=lambda block: block["id"])
+def test_a_block_and_its_gradient_hold_no_float32(block, way):
+    graph = as_float16(block["graph"])
+    inputs = [
+        np.float16(x).reshape(each["shape"])
+        for x, each in zip(block["inputs"], described(graph, "input_desc"))
+    ]
+    for got, want in zip(expanders.run(in_half(graph, way), inputs).outputs, block["outputs"]):
+        np.testing.assert_allclose(got.ravel(), want, 0, TOLERANCE * np.abs(want).max())
+    in_half(graph, way, backward=True)
+
+
+def test_a_wider_float_is_not_narrowed_for_a_target_that_has_it():
+    target = resolve({"dtypes": ["float16", "float64"], "primitives": ["Mul", "Cast"]})
+    graph = expansion_of(request("Square f64[1]"), Options(target=target)).graph.dump()
+    assert expanders.run(graph, [[1000]]).outputs[0].tolist() == [1e6]
+
+
 LOWERED = [
     each
     for each in BUILT_IN.values()
@@ -193,13 +217,36 @@ LOWERED = [
 ULP = {"Pow": 12, "Erfc": 6, "FloorDiv": 2, "Mod": 0, "FloorMod": 0.5}
 
 
-@pytest.mark.parametrize("primitive", LOWERED, ids=lambda each: each.name)
-def test_every_primitive_is_lowered_in_float16(primitive):
+def assert_right_in_half(primitive, function, way):
     arity = len(primitive.signatures)
     every_value = np.arange(2**16, dtype=np.uint16).view(np.float16)
     arrays = [every_value] if arity == 1 else operands("float16", arity)
     text = "Applying " + f"f16[{arrays[0].size}] " * arity
-    (got,) = expanders.run(in_half(text, WAYS["chip"], cell=Applying(primitive)), arrays).outputs
+    (got,) = expanders.run(in_half(text, way, cell=Applying(function)), arrays).outputs
     # Next to the largest float16, rounding decides whether a result is infinite.
     is_clear = ~(abs(abs(got.astype(float)) - 65000) < 600) if primitive.name == "Pow" else slice(None)
-    assert_right(primitive, [x[is_clear] for x in arrays], got[is_clear], ULP.get(primitive.name, 5 if primitive.rounds else 0))
+    assert_right(
+        primitive,
+        [x[is_clear] for x in arrays],
+        got[is_clear],
+        ULP.get(primitive.name, 5 if primitive.rounds else 0),
+    )
+
+
+@pytest.mark.parametrize("primitive", LOWERED, ids=lambda each: each.name)
+def test_every_primitive_is_lowered_on_the_chip(primitive):
+    assert_right_in_half(primitive, primitive, WAYS["chip"])
+
+
+INEXACT_RULES = {
+    name: (primitive, rule)
+    for name, (primitive, rule) in RULES.items()
+    if not rule.exact
+    and primitive in LOWERED
+    and applies(rule, "float16", [None] * len(primitive.signatures))
+}
+
+
+@pytest.mark.parametrize(("primitive", "rule"), INEXACT_RULES.values(), ids=INEXACT_RULES)
+def test_every_rule_by_itself_in_float16(primitive, rule):
+    assert_right_in_half(primitive, rule.apply, Options("float16", target=EVERYTHING))

@@ -44,6 +44,10 @@ def assert_same_values(graph, plain):
         ("LogSigmoid f32[4]", ["Neg", "Softplus", "Neg"]),
         ("HSwish f32[4]", ["Maximum", "HSigmoid", "Mul"]),
         ("GeLU f32[4]", ["GeluExt"]),
+        (
+            "RmsNorm f32[2,8] f32[8]",
+            ["Mul", "ReduceMean", "Greater", "Select", "RealDiv", "Add", "Rsqrt", "Mul", "Mul"],
+        ),
         ("SoftmaxGradExt f32[2,4] f32[2,4] f32[1] axis=0", ["SoftmaxBackward", "Mul"]),
     ],
 )

@@ -16,7 +16,7 @@ from expanders.primitives.products import PRODUCTS
 
 _DOUBLES: frozenset[str | None] = frozenset({"float64", "complex128"})
 # A compiler accumulates in the declared type, so these round at every element.
-_ACCUMULATING = frozenset({p.ReduceSum, p.ReduceProd, p.ScatterAdd, *PRODUCTS})
+_ACCUMULATING = frozenset({p.ReduceSum, p.ReduceProd, p.CumSum, p.ScatterAdd, *PRODUCTS})
 # What a Cast may be simplified with.
 _MAY_FOLD = frozenset({None, p.Cast, p.BroadcastTo, p.Fill})
 

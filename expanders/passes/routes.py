@@ -147,7 +147,7 @@ class Router:
     def _trace(self, rule: Lowering, node: Tensor) -> Graph | None:
         inputs = [Tensor(each.shape, each.dtype, each.format) for each in node.operands]
         attrs = node.primitive.own(node.attrs) if node.primitive.is_builtin else node.attrs
-        is_half = self._is_half and all(x.dtype not in ("float32", "float64") for x in (node, *node.operands))
+        is_half = self._is_half and {x.dtype for x in (node, *node.operands)} & dtypes.INEXACT <= {"float16"}
         working = "float16" if is_half else "float64" if node.dtype == "float64" else "float32"
         with Builder(working, listed=self._target.primitives) as builder:
             # A rule may choose its steps by a constant's value.

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, Callable
 
 from expanders.ir import dtypes, shapes, sizes
 from expanders.ir.builder import current
@@ -17,7 +17,7 @@ from expanders.ir.shapes import Shape
 from expanders.ir.signature import Signature, keyword
 from expanders.ir.tensor import Tensor, matmul
 from expanders.primitives.declaring import BuiltIn, widest
-from expanders.primitives.slicing import StridedSlice, unslice
+from expanders.primitives.slicing import Concat, StridedSlice, unslice
 from expanders.support.errors import Declined, InvalidRequest
 
 # A convolution that is lowered takes several nodes for each tap of its kernel.
@@ -189,16 +189,22 @@ Conv2D.example((1, 9, 8, 2), (3, 3, 2, 2), stride=(1, 1, 2, 1), dilation=(1, 1, 
 def tap_by_tap(x: Tensor, weight: Tensor, stride: Shape, dilation: Shape, dst_type: str) -> Tensor:
     shape, _, _ = _convolved(x, weight, stride, dilation, dst_type)
     total_type = current().float_dtype if dst_type in dtypes.HALVES else dst_type
-    terms = [
-        MatMul(
-            x[:, down, across].reshape((prod(shape[:3]), x.shape[3])),
-            weight[:, i, j],
-            transpose_b=True,
-            dst_type=total_type,
-        )
+    pairs = (
+        (x[:, down, across].reshape((prod(shape[:3]), x.shape[3])), weight[:, i, j])
         for i, j, down, across in taps(weight.shape[1:3], shape[1:3], stride[2:], dilation[2:])
-    ]
-    return sum(terms[1:], terms[0]).reshape(shape).astype(dst_type)
+    )
+    total = sum_of_products(pairs, partial(MatMul, transpose_b=True, dst_type=total_type), total_type)
+    return total.reshape(shape).astype(dst_type)
+
+
+def sum_of_products(
+    pairs: Iterable[tuple[Tensor, Tensor]], product: Callable[[Tensor, Tensor], Tensor], dtype: str
+) -> Tensor:
+    """For a product over the last axis of both. In float16 it is one product, so that it is rounded once."""
+    if dtype == "float16":
+        return product(*(Concat(*parts, axis=parts[0].rank - 1) for parts in zip(*pairs)))
+    first, *others = (product(*pair) for pair in pairs)
+    return sum(others, first)
 
 
 PRODUCTS = frozenset({MatMul, BatchMatMul, Conv2D})

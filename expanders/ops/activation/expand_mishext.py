@@ -23,7 +23,7 @@ def _in_half(x: Tensor) -> Tensor:
     denominator = e * (e + 2) + 2
     gate = root * ((e + 2) / denominator)
     slope = (gate + 4 * t * root * ((e + 1) / denominator) / denominator) * root
-    return with_derivative(x, where(x > 5, x, t * root * gate), lambda x, y, dy: dy * slope)
+    return with_derivative(x, where(x > 5, x, t * root * gate), lambda x, y, dy: where(x > 6, dy, dy * slope))
 
 
 @expander("MishExt")

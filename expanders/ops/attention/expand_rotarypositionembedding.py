@@ -2,6 +2,7 @@ from typing import Annotated
 
 from expanders.expansion.annotations import AttrAnnotation
 from expanders.ir import conversions
+from expanders.ir.tensor import without_overflow
 from expanders.ops import Tensor, assumes, expander, expect_broadcastable, expect_multiple
 from expanders.ops.attention.rotation import rotate
 
@@ -22,4 +23,5 @@ def expand_rotarypositionembedding(x: Tensor, cos: Tensor, sin: Tensor, *, mode:
     """
     expect_multiple(x, -1, 2, "the last size of x must be even")
     expect_broadcastable(x.shape, cos=cos, sin=sin)
-    return rotate(x, cos, sin, interleaved=mode == 1)
+    # Nothing here says that cos and sin are at most 1.
+    return without_overflow(lambda x: rotate(x, cos, sin, interleaved=mode == 1), x, headroom=2**14)

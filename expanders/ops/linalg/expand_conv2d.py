@@ -1,3 +1,4 @@
+from functools import partial
 from math import prod
 from typing import Annotated
 
@@ -22,7 +23,7 @@ from expanders.ops import (
     primitives,
 )
 from expanders.ops.linalg.products import product, project
-from expanders.primitives.products import taps
+from expanders.primitives.products import sum_of_products, taps
 from expanders.wire.attrs import Inputs
 
 PadMode = Annotated[str, choice({"pad": 0, "same": 1, "valid": 2})]
@@ -67,11 +68,15 @@ def _in_groups(
     x = x.reshape((*x.shape[:3], groups, channels)).transpose((3, 0, 1, 2, 4))
     weight = weight.reshape((groups, filters // groups, *kernel, channels))
     patch_shape = (groups, batch * prod(image), channels)
-    terms = [
-        product(x[:, :, down, across].reshape(patch_shape), weight[:, :, i, j], transpose_b=True)
+    pairs = (
+        (x[:, :, down, across].reshape(patch_shape), weight[:, :, i, j])
         for i, j, down, across in taps(kernel, image, stride[2:], dilation[2:])
-    ]
-    return sum(terms[1:], terms[0]).transpose((1, 0, 2)).reshape((batch, *image, filters))
+    )
+    return (
+        sum_of_products(pairs, partial(product, transpose_b=True), x.dtype)
+        .transpose((1, 0, 2))
+        .reshape((batch, *image, filters))
+    )
 
 
 def _padding(inputs: Inputs, attrs: Attrs) -> OneOf:

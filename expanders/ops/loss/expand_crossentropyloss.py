@@ -2,7 +2,7 @@ import math
 from typing import Optional
 
 from expanders.ir.tensor import without_overflow
-from expanders.ops import Fraction, Integral, Tensor, expander, log_softmax, softplus, where
+from expanders.ops import Fraction, Integral, Tensor, expander, full, log_softmax, softplus, where
 from expanders.ops.exponentials import log_sum_exp
 from expanders.ops.loss.classes import Targets
 from expanders.ops.loss.weighting import LossReduction
@@ -32,13 +32,14 @@ def expand_crossentropyloss(
     mean divides by the summed weights. label_smoothing mixes in the mean over classes of -weight LogSoftmax.
     """
     targets = Targets(logits, target, weight, ignore_index)
-    surprisal = _surprisal(logits, targets)
-    if not label_smoothing:
-        headroom = 1 if weight is None else HEADROOM
-        return without_overflow(
-            lambda x: targets.reduce(targets.weigh(x), reduction), surprisal, headroom=headroom
-        )
-    loss = targets.weigh(surprisal)
-    uniform = -targets.weigh_classes(log_softmax(logits, 1)).mean(1, keep_dims=False)
-    loss = uniform if label_smoothing == 1 else (1 - label_smoothing) * loss + label_smoothing * uniform
-    return targets.reduce(loss, reduction)
+
+    def total(scale: Tensor) -> Tensor:
+        loss = targets.weigh(_surprisal(logits, targets) * scale)
+        if label_smoothing:
+            uniform = -targets.weigh_classes(log_softmax(logits, 1) * scale).mean(1, keep_dims=False)
+            loss = (
+                uniform if label_smoothing == 1 else (1 - label_smoothing) * loss + label_smoothing * uniform
+            )
+        return targets.reduce(loss, reduction)
+
+    return without_overflow(total, full((), 1, logits.dtype), headroom=1 if weight is None else HEADROOM)

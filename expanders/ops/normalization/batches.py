@@ -1,19 +1,25 @@
 """What the BatchNorm ops share."""
 
 from collections.abc import Iterable
+from functools import reduce
 from math import prod
+from operator import mul
 
 from expanders.ir import dtypes
 from expanders.ir.tensor import without_overflow
 from expanders.ops import Declined, Tensor
 from expanders.ops.channels import Channels
+from expanders.ops.stable import HEADROOM, is_half
 
 
-def normalise(x: Tensor, channels: Channels, mean: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+def normalise(x: Tensor, channels: Channels, mean: Tensor, gains: Iterable[Tensor], bias: Tensor) -> Tensor:
+    """The gain is given as its factors. In float16 their product may overflow where the result does not."""
+    gains = list(gains) if is_half(x) else [reduce(mul, gains)]
+
     def affine(x: Tensor, mean: Tensor, bias: Tensor) -> Tensor:
-        return (x - channels.spread(mean)) * channels.spread(gain) + channels.spread(bias)
+        return prod(map(channels.spread, gains), start=x - channels.spread(mean)) + channels.spread(bias)
 
-    return without_overflow(affine, x, mean, bias, headroom=2)
+    return without_overflow(affine, x, mean, bias, headroom=HEADROOM)
 
 
 def update_running(

@@ -33,7 +33,7 @@ def expand_batchnorm(
     channels = Channels(x, channels_last)
     channels.expect_vectors(scale=scale, bias=bias, mean=mean, variance=variance)
     if not is_training:
-        y = normalise(x, channels, mean, Deviation(variance, epsilon).divide(scale), bias)
+        y = normalise(x, channels, mean, [Deviation(variance, epsilon).divide(scale)], bias)
         return y, mean, variance, mean, variance
     batch = Statistics(x, channels.other_axes, epsilon)
     batch_mean, batch_variance = channels.vector(batch.mean), channels.vector(batch.variance)

@@ -17,4 +17,4 @@ def expand_batchnormelemt(
     """(x - mean) invstd weight + bias, per channel."""
     channels = Channels(x, channels_last)
     channels.expect_vectors(weight=weight, bias=bias, mean=mean, invstd=invstd)
-    return normalise(x, channels, mean, weight * invstd, bias)
+    return normalise(x, channels, mean, [weight, invstd], bias)
