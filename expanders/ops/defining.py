@@ -31,13 +31,18 @@ def _with_attrs(function: Function, attrs: "dict[str, Any]") -> Function:
 
 
 def definition(
-    *ops: str, domain: Optional[Function] = None, absolute_near_zero: bool = False, **ranges: Function
+    *ops: str,
+    domain: Optional[Function] = None,
+    absolute_near_zero: bool = False,
+    moderate_in_float16: bool = False,
+    **ranges: Function,
 ) -> Callable[[Function], Function]:
     """Registers a definition for these ops.
 
     Inputs are drawn from all reals. `ranges` maps single ones, by name, into the op's domain; then `domain`
     maps them all together, where one depends on another. `absolute_near_zero` says that the op's small
-    results are right to an absolute error, not a relative one.
+    results are right to an absolute error, not a relative one. `moderate_in_float16` says that a graph which
+    computes in float16 alone cannot be right for large inputs.
     """
 
     def register(function: Function) -> Function:
@@ -51,7 +56,7 @@ def definition(
                 arrays = tuple(ranges[name](x) if name in ranges else x for name, x in zip(names, arrays))
             return _with_attrs(domain, attrs)(*arrays) if domain else arrays
 
-        vars(factory)["absolute_near_zero"] = absolute_near_zero
+        vars(factory).update(absolute_near_zero=absolute_near_zero, moderate_in_float16=moderate_in_float16)
         for op in ops:
             vm_impl_registry.register_builtin(definition_key(op))(factory)
             domain_registry.register_builtin(op)(into_domain)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from expanders.expansion.backward import chosen
+from expanders.expansion.call import forced_precision
 from expanders.expansion.dispatch import Expansion, expansion_of
 from expanders.expansion.options import Options
 from expanders.ir import dtypes
@@ -64,7 +65,11 @@ class Comparison:
     ) -> Comparison:
         """Of `graph`, or else of the expansion's own as it is on the wire."""
         call = expansion.call
-        reference = Definition(call) if call else SourceGraph(load(source), options.precision)
+        if call:
+            reference: Reference = Definition(call)
+        else:
+            whole = load(source)
+            reference = SourceGraph(whole, forced_precision(options.precision, options.target, whole.inputs))
         return Comparison(reference, graph or load(expansion.graph.dump()), options)
 
     def findings(self, settings: Settings) -> list[Finding]:

@@ -17,7 +17,7 @@ from expanders.ir.arrays import Array, rounded, widest
 from expanders.support.errors import Declined
 from expanders.verify import half_precision, tolerances
 from expanders.verify.references import Reference
-from expanders.verify.trials import place
+from expanders.verify.trials import kinds_of, place
 from expanders.verify.verdicts import Measurement, Worst
 from expanders.vm.interpreter import execute
 from expanders.vm.planning import Plan
@@ -46,7 +46,7 @@ class _Slope(NamedTuple):
 
 def measure(reference: Reference, planned: Plan, interface: Interface, seed: int) -> list[Measurement]:
     found: list[Measurement] = []
-    for kind in reference.gradient_kinds:
+    for kind in kinds_of(reference, backward=True):
         with np.errstate(all="ignore"):
             found += _Differences(reference, planned, interface, kind, seed).measure()
     measured = {each.label for each in found}
@@ -170,7 +170,11 @@ class _Differences:
             return np.nan
         terms = np.where(direction != 0, self.gradients[index] * direction, 0)
         error = abs(terms.sum() - want)
-        allowed = _TOLERANCE * np.linalg.norm(terms) + gap + self._floor
+        allowed = (
+            max(_TOLERANCE, tolerances.FORCED[self.reference.forced]) * np.linalg.norm(terms)
+            + gap
+            + self._floor
+        )
         allowed += _NEGLIGIBLE * (1 + np.abs(direction).sum())
         if error > allowed:
             # Where terms cancel, the gradient's rounding errors are not small beside it.

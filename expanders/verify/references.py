@@ -112,8 +112,8 @@ class Definition(Reference):
     """An op's definition."""
 
     call: Call
-    kinds = samples.OF_AN_OP
-    gradient_kinds = ("ordinary", "tied", "small", "wide", "large")
+    kinds: Sequence[str] = samples.OF_AN_OP
+    gradient_kinds: Sequence[str] = ("ordinary", "tied", "small", "wide", "large")
 
     def __init__(self, call: Call, kept: Sequence[int] | None = None) -> None:
         """`kept` has the positions of the op's outputs that the graph gives, where it gives only some."""
@@ -131,6 +131,8 @@ class Definition(Reference):
         self.accumulates_in_half = self.forced == "float16"
         self.rounds_early = self.accumulates_in_half or self._operand_dtype is not None
         self.absolute_near_zero = definitions.is_absolute_near_zero(call.cell)
+        if self.forced == "float16" and definitions.is_moderate_in_float16(call.cell):
+            self.kinds = self.gradient_kinds = samples.MODERATE
         # A textbook formula such as 1 + tanh(u) cancels in float64 too.
         self.uncertainty = 0 if catalogue.is_builtin(call.cell) else 1e-14
 

@@ -47,6 +47,7 @@ KINDS: dict[str, Kind] = {
 # Beside and between some given numbers, where a threshold may be.
 NEAR_CONSTANTS = "near-constant"
 OF_AN_OP = ("ordinary", "tied", "small", "tiny", "wide", "large", "large positive", "constant")
+MODERATE = ("ordinary", "tied")
 # The float64 arrays alive at once while an input is drawn.
 COPIES = 3
 # Larger constants stand for infinity.

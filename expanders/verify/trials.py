@@ -26,10 +26,12 @@ class Result(NamedTuple):
     want: Array
 
 
-def kinds_of(reference: Reference) -> list[str]:
+def kinds_of(reference: Reference, backward: bool = False) -> list[str]:
     # In float16, small inputs or their products underflow, which is no fault of the formula.
     left_out = ("small", "tiny") if reference.forced == "float16" else ()
-    return [kind for kind in reference.kinds if kind not in left_out]
+    return [
+        kind for kind in (reference.gradient_kinds if backward else reference.kinds) if kind not in left_out
+    ]
 
 
 def place(kind: str, worst: Worst) -> str:

@@ -54,6 +54,10 @@ def is_absolute_near_zero(cell: Op) -> bool:
     return bool(getattr(require_definition(cell), "absolute_near_zero", False))
 
 
+def is_moderate_in_float16(cell: Op) -> bool:
+    return bool(getattr(require_definition(cell), "moderate_in_float16", False))
+
+
 def evaluate(call: Call, inputs: Sequence[Array]) -> Outcome:
     """An output that the op leaves without a meaning is None."""
     factory, primitive = require_definition(call.cell), Primitive.named(call.cell.name).with_attrs(call.attrs)

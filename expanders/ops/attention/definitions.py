@@ -15,7 +15,7 @@ def rotary(x: Array, cos: Array, sin: Array, mode: int = 0) -> Array:
     return x * cos + np.where(feature < partner, -1, 1) * x[..., partner] * sin
 
 
-@definition("ScaledDotProductAttention")
+@definition("ScaledDotProductAttention", moderate_in_float16=True)
 def attention(
     q: Array, k: Array, v: Array, mask: Array = None, is_causal: bool = False, scale: Any = None
 ) -> Array:
