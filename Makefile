@@ -45,6 +45,7 @@ bench:
 
 docs: $(VENV)/.product
 	$(BIN)/python docs/op_table.py > docs/ops.md
+	$(BIN)/python docs/primitive_table.py > docs/primitives.md
 	$(BIN)/gkernel show fixtures/layernorm/float32.json -o docs/layernorm.png
 
 clean:

@@ -10,7 +10,10 @@ from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.ir.builder import Builder
 from expanders.ir.primitive import Primitive
+from expanders.ir.signature import Kind
+from expanders.ir.tensor import BUILT_IN, Tensor
 from expanders.verify import rules, samples
+from expanders.wire import shorthand
 from expanders.wire.loading import load
 
 from .random_requests import random_request
@@ -55,34 +58,35 @@ def assert_matches_finite_differences(document, inputs, cell=None, step=1e-6, t=
 
 X, ROW = "f64[3,4]", "f64[4]"
 OVER = {"axis": (1,), "keep_dims": False}
+
+
+def declared_cases(primitive):
+    """An elementwise primitive on floats that broadcast, and any other on its declared examples."""
+    operands = [each for each in primitive.signatures if each.kind is not Kind.KEYWORD]
+    if not operands or primitive.has_effect:
+        return
+    if primitive.elementwise:
+        if all("float64" in each.dtypes for each in operands) and not primitive.keywords:
+            yield primitive.name, " ".join([X, ROW][: len(operands)]), {}
+        return
+    for shapes, attrs in primitive.examples:
+        kinds = ["f64" if "float64" in each.dtypes else "i32" for each in operands]
+        tensors = (
+            f"{kind}[{','.join(map(str, shape))}]" for kind, shape in zip(kinds + kinds[-1:] * 9, shapes)
+        )
+        typed = {name: "float64" for name, _, _ in primitive.keywords if name == "dst_type"}
+        yield primitive.name, " ".join(tensors), {**typed, **attrs}
+
+
+def gives_floats(name, tensors, attrs):
+    operands = [
+        Tensor(tuple(each["shape"]), each["data_type"]) for each in map(shorthand.tensor, tensors.split())
+    ]
+    return BUILT_IN[name].infer(operands, BUILT_IN[name].bind(attrs))[1] == "float64"
+
+
 PRIMITIVE_CASES = [
-    *[
-        (name, f"{X} {ROW}", {})
-        for name in ["Add", "Sub", "Mul", "RealDiv", "Div", "FloorDiv", "Mod", "FloorMod", "Pow"]
-    ],
-    *[(name, f"{X} {ROW}", {}) for name in ("Maximum", "Minimum")],
-    *[
-        (name, X, {})
-        for name in [
-            "Neg",
-            "Abs",
-            "Sign",
-            "Floor",
-            "Exp",
-            "Log",
-            "Sqrt",
-            "Rsqrt",
-            "Reciprocal",
-            "Tanh",
-            "Erf",
-            "Sin",
-            "Cos",
-            "Atan",
-            "Log1p",
-            "Expm1",
-            "Erfc",
-        ]
-    ],
+    *[case for primitive in BUILT_IN.values() for case in declared_cases(primitive) if gives_floats(*case)],
     *[(f"Reduce{kind}", X, OVER) for kind in ("Sum", "Max", "Min", "Prod")],
     *[(f"Reduce{kind}", X, {"axis": (), "keep_dims": True}) for kind in ("Sum", "Max", "Prod")],
     ("Select", f"bool[3,4] {ROW} {X}", {}),
@@ -115,7 +119,7 @@ PRIMITIVE_CASES = [
 ]
 
 
-def assert_function_matches(function, tensors):
+def assert_function_matches(function, tensors, domain=None):
     document, cell = request(f"Applying {tensors}"), Applying(function)
     random = np.random.default_rng(1)
     draw = {"f": lambda shape: random.uniform(0.3, 3, shape), "b": lambda shape: random.random(shape) < 0.5}
@@ -123,14 +127,16 @@ def assert_function_matches(function, tensors):
         draw.get(each["data_type"][0], lambda shape: random.integers(-5, 5, shape))(each["shape"])
         for each in described(document, "input_desc")
     ]
-    assert_matches_finite_differences(document, inputs, cell)
+    assert_matches_finite_differences(document, domain(*inputs) if domain else inputs, cell)
 
 
 @pytest.mark.parametrize(
     ("name", "tensors", "attrs"), PRIMITIVE_CASES, ids=[case[0] for case in PRIMITIVE_CASES]
 )
 def test_a_bprop_agrees_with_finite_differences(name, tensors, attrs):
-    assert_function_matches(lambda *operands: getattr(p, name)(*operands, **attrs), tensors)
+    primitive = BUILT_IN[name]
+    domain = primitive.domain and (lambda *arrays: primitive.domain(np, *arrays, **attrs))
+    assert_function_matches(lambda *operands: primitive(*operands, **attrs), tensors, domain)
 
 
 def test_the_complex_bprops_agree_with_finite_differences():

@@ -28,7 +28,7 @@ def run(*command, **options):
 @pytest.fixture
 def source(tmp_path):
     """A copy, so that building leaves nothing in the checkout."""
-    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "tests", "fixtures")
+    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "tests")
     return shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
 
 
@@ -44,13 +44,18 @@ def assert_installs_and_runs(requirement, folder):
     assert run(*command, "expand", FIXTURE, env=environment, cwd=folder) == gkernel("expand", FIXTURE).stdout
     for arguments in (["check", FIXTURE], ["verify", FIXTURE], ["grad", FIXTURE], ["show", FIXTURE], ["ops"]):
         run(*command, *arguments, env=environment, cwd=folder)
+    run(*command, "conformance", "--only", "Softmax", "--out-dir", "cases", env=environment, cwd=folder)
 
 
 def test_the_wheel_holds_every_module_and_schema_and_runs(source, tmp_path):
     wanted = {
         prefix + path.relative_to(source).as_posix()
-        for folder, prefix in (("expanders", ""), ("cli", "expanders/"), ("schemas", "expanders/"))
+        for folder, prefix in [
+            ("expanders", ""),
+            *((each, "expanders/") for each in ("cli", "schemas", "fixtures")),
+        ]
         for path in (source / folder).rglob("*.*")
+        if not path.name.endswith(".expected.json")
     }
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
     (wheel,) = tmp_path.glob("dist/*.whl")
@@ -66,8 +71,10 @@ def test_a_git_url_installs_and_runs(source, tmp_path):
     assert_installs_and_runs(f"git+{source.as_uri()}", tmp_path)
 
 
-def test_the_op_table_is_up_to_date():
-    assert run(sys.executable, ROOT / "docs" / "op_table.py") == (ROOT / "docs" / "ops.md").read_text()
+@pytest.mark.parametrize("kind", ["op", "primitive"])
+def test_a_generated_table_is_up_to_date(kind):
+    docs = ROOT / "docs"
+    assert run(sys.executable, docs / f"{kind}_table.py") == (docs / f"{kind}s.md").read_text()
 
 
 def test_the_manual_lists_every_public_name():

@@ -5,27 +5,41 @@ import click
 
 from expanders import primitives as p
 from expanders.expansion import catalogue
+from expanders.expansion.coverage import coverage
+from expanders.expansion.options import Options
 from expanders.ir.primitive import Primitive
+from expanders.render import coverage as render_coverage
 from expanders.render import ops as render
 from expanders.render import primitives as render_primitive
 
-from .. import streams
+from .. import options, streams
 from ..op_names import find_op
 
 
 @click.command()
 @click.argument("name", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def ops(name: Optional[str], as_json: bool) -> None:
+@options.target
+def ops(name: Optional[str], as_json: bool, target: Optional[str], without: "tuple[str, ...]") -> None:
     """List the ops, or those whose name holds NAME; or describe the op or the primitive NAME.
+
+    With --target, say which of the ops come out, what blocks the others, and what to add.
 
     \b
     Examples:
       gkernel ops norm
       gkernel ops LayerNorm
       gkernel ops StridedSlice
+      gkernel ops --target chip.json
     """
     key = (name or "").strip().lower()
+    if target is not None or without:
+        _cover(
+            [each for each in catalogue.all_keys() if key in each] or [key],
+            options.expanding(None, target, without),
+            as_json,
+        )
+        return
     primitives = {each.lower(): Primitive.named(each) for each in Primitive.names() if each != p.Fill.name}
     matches = [render.describe(find_op(each)) for each in catalogue.all_keys() if key in each]
     op = next((each for each in matches if each["name"].lower() == key), None)
@@ -42,6 +56,14 @@ def ops(name: Optional[str], as_json: bool) -> None:
     if others := [each for each in matches if each is not op]:
         sections.append(["Other ops that match:"] * bool(sections) + _listing(others))
     streams.echo([line for section in sections for line in ("", *section)][1:])
+
+
+def _cover(keys: Sequence[str], how: Options, as_json: bool) -> None:
+    found = [coverage(find_op(key), how) for key in keys]
+    if as_json:
+        streams.write_stdout(streams.json_bytes(render_coverage.describe(found)))
+    else:
+        streams.echo(render_coverage.lines(found, how.target.name))
 
 
 def _listing(described: Sequence[render.Description]) -> "list[str]":

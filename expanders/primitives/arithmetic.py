@@ -14,6 +14,7 @@ from expanders.primitives.logic import IsNan, Select, share_out
 Add = binary(
     "Add",
     NUMBERS,
+    meaning="x + y. Integers wrap around.",
     kernel=lambda np, x, y: np.add(x, y),
     gradient=lambda x, y, z, dz: (dz, dz),
     fold="scalar_add",
@@ -31,13 +32,19 @@ def sum_in_pairs(terms: Sequence[Tensor]) -> Tensor:
     return terms[0]
 
 
-# Add, as MindSpore 1.1 names it.
-TensorAdd = binary("TensorAdd", NUMBERS, kernel=lambda np, x, y: x + y, gradient=lambda x, y, z, dz: (dz, dz))
+TensorAdd = binary(
+    "TensorAdd",
+    NUMBERS,
+    meaning="Add, as MindSpore 1.1 names it. It is read, and written only if the target lists it.",
+    kernel=lambda np, x, y: x + y,
+    gradient=lambda x, y, z, dz: (dz, dz),
+)
 TensorAdd.lowering(lambda x, y: x + y, exact=True)
 
 Sub = binary(
     "Sub",
     NUMBERS,
+    meaning="x - y. Integers wrap around.",
     kernel=lambda np, x, y: np.subtract(x, y),
     gradient=lambda x, y, z, dz: (dz, 0 - dz if dz.dtype in COMPLEXES else -dz),
     fold="scalar_sub",
@@ -57,6 +64,7 @@ def _conjugate(z: Tensor) -> Tensor:
 Mul = binary(
     "Mul",
     NUMBERS,
+    meaning="x y. 0 times an infinity is NaN. Integers wrap around.",
     kernel=lambda np, x, y: np.multiply(x, y),
     gradient=lambda x, y, z, dz: (dz * _conjugate(y), dz * _conjugate(x)),
     fold="scalar_mul",
@@ -67,6 +75,7 @@ Mul = binary(
 Neg = unary(
     "Neg",
     REALS,
+    meaning="-x. Integers wrap around, so the lowest signed one stays as it is.",
     kernel=lambda np, x: np.negative(x),
     gradient=lambda x, y, dy: -dy,
     fold="scalar_usub",
@@ -89,6 +98,7 @@ def reversed_order(x: Tensor) -> Tensor:
 Abs = unary(
     "Abs",
     REALS,
+    meaning="|x|. -0 gives 0, and the lowest signed integer stays as it is.",
     kernel=lambda np, x: np.abs(x),
     gradient=lambda x, y, dy: dy * Sign(x),
     fold=lambda x: scalar("scalar_usub" if x < 0 else "scalar_uadd")(x),
@@ -105,7 +115,14 @@ def larger_of_both_signs(x: Tensor) -> Tensor:
     return Select(x == 0, 0, Maximum(x, -x)) if x.dtype in FLOATS else Maximum(x, -x)
 
 
-Sign: BuiltIn = unary("Sign", REALS, kernel=lambda np, x: np.sign(x), gradient=None, rounds=False)
+Sign: BuiltIn = unary(
+    "Sign",
+    REALS,
+    meaning="-1, 0 or 1, in x's dtype. NaN gives NaN.",
+    kernel=lambda np, x: np.sign(x),
+    gradient=None,
+    rounds=False,
+)
 Sign.lowering(lambda x: Select(x > 0, 1, x if x.dtype in UNSIGNED else Select(x < 0, -1, x)), exact=True)
 
 
@@ -119,6 +136,7 @@ def _unless_beaten(is_beaten: Tensor, x: Tensor, y: Tensor) -> Tensor:
 Maximum = binary(
     "Maximum",
     REALS,
+    meaning="The larger of x and y, and NaN where either is NaN. Of 0 and -0 it may give either.",
     kernel=lambda np, x, y: np.maximum(x, y),
     gradient=lambda x, y, z, dz: share_out(x >= y, dz),
     fold=lambda x, y: x if x != x or scalar("scalar_ge")(x, y) else y,
@@ -130,6 +148,7 @@ Maximum.lowering(lambda x, y: _unless_beaten(x < y, x, y), exact=True)
 Minimum: BuiltIn = binary(
     "Minimum",
     REALS,
+    meaning="The smaller of x and y, and NaN where either is NaN. Of 0 and -0 it may give either.",
     kernel=lambda np, x, y: np.minimum(x, y),
     gradient=lambda x, y, z, dz: share_out(x <= y, dz),
     fold=lambda x, y: x if x != x or scalar("scalar_le")(x, y) else y,

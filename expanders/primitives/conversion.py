@@ -16,6 +16,12 @@ from expanders.primitives.declaring import BuiltIn, binary, scalar, unary
 Cast = BuiltIn(
     "Cast",
     (Signature("x"), keyword("dst_type", dtype_name)),
+    meaning=(
+        "x in `dst_type`. A result that is a float is rounded to nearest, ties to even, and overflows to "
+        "infinity. A float becomes an integer by dropping its fraction, and is undefined there if out of "
+        "range or NaN. An integer wraps around into a narrower one. To bool it is x != 0, so NaN is true; a "
+        "bool gives 0 or 1."
+    ),
     infer=lambda x, dst_type: (x.shape, dst_type, x.format),
     kernel=lambda np, x, dst_type: import_module("expanders.ir.arrays").rounded(x, dst_type),
     gradient=lambda x, y, dy, dst_type: dy,
@@ -73,6 +79,10 @@ def _joined(np: Any, x: Any, y: Any) -> Any:
 Complex = binary(
     "Complex",
     frozenset(PART.values()),
+    meaning=(
+        "The complex number with real part x and imaginary part y. Both have the result's shape in a graph "
+        "that we write."
+    ),
     results={part: whole for whole, part in PART.items()},
     kernel=_joined,
     gradient=lambda x, y, z, dz: (CReal(dz), CImag(dz)),
@@ -81,6 +91,7 @@ Complex = binary(
 CReal: BuiltIn = unary(
     "CReal",
     COMPLEXES,
+    meaning="The real part of x.",
     results=PART,
     kernel=lambda np, z: np.real(z),
     gradient=lambda z, x, dx: Complex(dx, dx.full_like(0)),
@@ -91,6 +102,7 @@ CReal.simplification(lambda z: z.operands[0].broadcast_to(z.shape) if z.primitiv
 CImag: BuiltIn = unary(
     "CImag",
     COMPLEXES,
+    meaning="The imaginary part of x.",
     results=PART,
     kernel=lambda np, z: np.imag(z),
     gradient=lambda z, y, dy: Complex(dy.full_like(0), dy),

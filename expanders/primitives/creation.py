@@ -30,6 +30,7 @@ def _of_shape(name: str, shape: Shape, dtype: str) -> Inferred:
 Fill = BuiltIn(
     "Fill",
     (keyword("shape", integers), Signature("value", kind=Kind.KEYWORD, dtype_group=None), _DST_TYPE),
+    meaning="A tensor of `shape` whose every element is `value`. It is lowered for every target.",
     infer=lambda shape, value, dst_type: _of_shape("Fill", shape, dst_type),
     kernel=lambda np, shape, value, dst_type: np.full(shape or (1,), value),
     gradient=None,
@@ -67,10 +68,10 @@ def from_finite_numbers(shape: Shape, value: Any, dst_type: str) -> Tensor:
     return Mul.emit(factors)
 
 
-# 0, 1, ..., size - 1.
 Iota = BuiltIn(
     "Iota",
     (keyword("size", integer), keyword("dst_type", dtype_name, "int32")),
+    meaning="The vector 0, 1, ..., `size` - 1, in `dst_type`.",
     infer=lambda size, dst_type: _of_shape("Iota", (size,), dst_type),
     kernel=lambda np, size, dst_type: np.arange(size),
     gradient=None,
@@ -95,6 +96,10 @@ def by_squaring(size: int, dst_type: str) -> Tensor:
 StandardNormal = BuiltIn(
     "StandardNormal",
     (keyword("shape", integers), keyword("seed", integer, 0), keyword("seed2", integer, 0)),
+    meaning=(
+        "Independent float32 draws from the normal distribution of mean 0 and variance 1. The generator is "
+        "the back end's own, seeded by `seed` and `seed2`."
+    ),
     infer=lambda shape, seed, seed2: _of_shape("StandardNormal", shape, "float32"),
     kernel=lambda np, shape, seed, seed2: np.random.default_rng([abs(seed), abs(seed2)]).standard_normal(
         shape

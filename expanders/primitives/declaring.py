@@ -1,4 +1,4 @@
-"""How a built-in primitive is declared: its signature, inference, NumPy kernel and gradient in one call.
+"""How a built-in primitive is declared: its meaning, signature, inference, kernel and gradient in one call.
 
 Its simplifications and lowering rules follow the declaration, as decorated functions.
 """
@@ -42,6 +42,7 @@ class BuiltIn(Primitive):
     declaring does not import it; after the operands, `gradient` takes the result and the result's gradient.
 
     A gradient may have the result's shape and dtype: the gradient pass sums it back and casts it.
+    `meaning` is the specification that a back end is written from, edge cases included.
     """
 
     is_builtin = True
@@ -54,9 +55,11 @@ class BuiltIn(Primitive):
         infer: Callable[..., Inferred],
         kernel: Function,
         gradient: Function | None,
+        meaning: str = "",
         **traits: bool,
     ) -> None:
         super().__init__(name, signatures)
+        self.meaning = meaning
         self._infer, self._kernel, self._gradient = infer, kernel, gradient
         # On the instance, where Python finds them soonest.
         for trait in _TRAITS:
@@ -97,7 +100,8 @@ class Elementwise(BuiltIn):
     """Operands of one dtype, broadcast together. `results` maps that dtype to the result's.
 
     `fold` gives its value on numbers: a scalar primitive's name, or a function. `identity` is the second
-    operand that leaves the first as it is.
+    operand that leaves the first as it is. `ulps` bounds the error of each lowering rule by itself, after it
+    is divided by `condition`, a function of NumPy and the operands, where one is given.
     """
 
     elementwise = True
@@ -111,6 +115,8 @@ class Elementwise(BuiltIn):
         results: dict[str, str] | None = None,
         fold: str | Function | None = None,
         identity: float | None = None,
+        ulps: float = 0.5,
+        condition: Function | None = None,
         **declaration: Any,
     ) -> None:
         signatures = [Signature(operand, dtypes=takes) for operand in operands]
@@ -118,6 +124,7 @@ class Elementwise(BuiltIn):
         self._results = results or _UNCHANGED
         self._fold = scalar(fold) if isinstance(fold, str) else fold
         self._identity = identity
+        self.ulps, self.condition = ulps, condition
 
     def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
         x, y = operands[0], operands[-1]

@@ -29,10 +29,12 @@ def _quotient_gradient(x: Tensor, y: Tensor, z: Tensor, dz: Tensor) -> tuple[Ten
 RealDiv = binary(
     "RealDiv",
     FLOATS,
+    meaning="x / y, rounded to nearest. Dividing by 0 gives an infinity; 0 / 0 and inf / inf are NaN.",
     kernel=lambda np, x, y: np.true_divide(x, y),
     gradient=_quotient_gradient,
     fold="scalar_div",
     identity=1,
+    ulps=2.5,
 )
 RealDiv.lowering(lambda x, y: Div(x, y), exact=True)
 
@@ -59,9 +61,11 @@ def realdiv_from_reciprocal(x: Tensor, y: Tensor) -> Tensor:
 Reciprocal = unary(
     "Reciprocal",
     FLOATS,
+    meaning="1 / x. A zero gives the infinity of its sign, and an infinity gives 0.",
     kernel=lambda np, x: 1 / x,
     gradient=lambda x, y, dy: -(dy * y * y),
     fold=lambda x: scalar("scalar_div")(1, x),
+    ulps=2.5,
 )
 Reciprocal.lowering(lambda x: x**-1)
 Reciprocal.lowering(lambda x: 1 / x, exact=True)
@@ -87,10 +91,21 @@ def divisible(np: Any, x: Any, y: Any) -> tuple[Any, Any]:
     """An integer is not divided by 0, nor the lowest one by -1. A whole quotient needs finite operands."""
     if x.dtype.kind not in "iu":
         return np.where(np.isfinite(x), x, 1), np.where(np.isfinite(y), y, 1)
-    return np.where(x == np.iinfo(x.dtype).min, x + (x < 0), x), np.where(y == 0, 1, y)
+    overflows = (x == np.iinfo(x.dtype).min) & (x < 0) & (y + 1 == 0 if x.shape == y.shape else True)
+    return x + overflows, np.where(y == 0, 1, y)
 
 
-Div: BuiltIn = binary("Div", REALS, kernel=_divide, gradient=_quotient_gradient, identity=1)
+Div: BuiltIn = binary(
+    "Div",
+    REALS,
+    meaning=(
+        "x / y. The quotient of integers is truncated toward 0, so -7 / 2 is -3; it is undefined for y = 0, "
+        "and for the lowest integer over -1. On floats it is RealDiv."
+    ),
+    kernel=_divide,
+    gradient=_quotient_gradient,
+    identity=1,
+)
 Div.domain = divisible
 Div.lowering(lambda x, y: x / y if x.dtype in FLOATS else None, exact=True)
 
@@ -104,7 +119,13 @@ def div_from_floordiv(x: Tensor, y: Tensor) -> Tensor | None:
 
 
 Floor = unary(
-    "Floor", FLOATS, kernel=lambda np, x: np.floor(x), gradient=None, fold="scalar_floor", rounds=False
+    "Floor",
+    FLOATS,
+    meaning="The largest whole number that is not above x, as a float. NaN and the infinities stay.",
+    kernel=lambda np, x: np.floor(x),
+    gradient=None,
+    fold="scalar_floor",
+    rounds=False,
 )
 
 
@@ -116,7 +137,17 @@ def floor_from_cast(x: Tensor) -> Tensor:
     return Select(has_fraction, Select(x < cut, cut - 1, cut), x)
 
 
-Round = unary("Round", FLOATS, kernel=lambda np, x: np.rint(x), gradient=None, rounds=False)
+Round = unary(
+    "Round",
+    FLOATS,
+    meaning=(
+        "The nearest whole number, as a float. A tie goes to the even one, so 2.5 gives 2. NaN and the "
+        "infinities stay."
+    ),
+    kernel=lambda np, x: np.rint(x),
+    gradient=None,
+    rounds=False,
+)
 
 
 @Round.lowering(exact=True)

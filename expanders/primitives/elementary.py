@@ -30,7 +30,16 @@ def rounded_once(name: str) -> Function:
     return kernel
 
 
-Exp = unary("Exp", FLOATS, kernel=rounded_once("exp"), gradient=lambda x, y, dy: dy * y, fold="scalar_exp")
+Exp = unary(
+    "Exp",
+    FLOATS,
+    meaning="e^x. It overflows to inf, and -inf gives 0.",
+    kernel=rounded_once("exp"),
+    gradient=lambda x, y, dy: dy * y,
+    fold="scalar_exp",
+    ulps=2.5,
+    condition=lambda np, x: np.clip(abs(x), 1, 745),
+)
 
 
 @Exp.lowering
@@ -45,7 +54,15 @@ def exp_from_expm1(x: Tensor) -> Tensor:
     return Select(x < 0, Reciprocal(large), large)
 
 
-Log = unary("Log", FLOATS, kernel=rounded_once("log"), gradient=lambda x, y, dy: dy / x, fold="scalar_log")
+Log = unary(
+    "Log",
+    FLOATS,
+    meaning="The natural logarithm. 0 gives -inf, and a negative x gives NaN.",
+    kernel=rounded_once("log"),
+    gradient=lambda x, y, dy: dy / x,
+    fold="scalar_log",
+    ulps=2.5,
+)
 
 
 @Log.lowering
@@ -56,7 +73,14 @@ def log_from_log1p(x: Tensor) -> Tensor:
     return Select(is_small, -2 * y, y)
 
 
-Exp2 = unary("Exp2", FLOATS, kernel=rounded_once("exp2"), gradient=lambda x, y, dy: dy * (y * _LN2))
+Exp2 = unary(
+    "Exp2",
+    FLOATS,
+    meaning="2^x, exact for a whole x. It overflows to inf, and -inf gives 0.",
+    kernel=rounded_once("exp2"),
+    gradient=lambda x, y, dy: dy * (y * _LN2),
+    ulps=2.5,
+)
 Exp2.lowering(lambda x: 2**x)
 
 
@@ -87,7 +111,14 @@ def exp_from_exp2(x: Tensor) -> Tensor:
     return Exp2(whole) * Exp2(rest * (1 / _LN2))
 
 
-Log2 = unary("Log2", FLOATS, kernel=rounded_once("log2"), gradient=lambda x, y, dy: dy * (1 / _LN2) / x)
+Log2 = unary(
+    "Log2",
+    FLOATS,
+    meaning="The logarithm to base 2. 0 gives -inf, and a negative x gives NaN.",
+    kernel=rounded_once("log2"),
+    gradient=lambda x, y, dy: dy * (1 / _LN2) / x,
+    ulps=2.5,
+)
 Log.lowering(lambda x: Log2(x) * _LN2)
 
 
@@ -99,7 +130,14 @@ def log2_from_log(x: Tensor) -> Tensor:
     return Select(Exp2(whole) == x, whole, rough)
 
 
-Expm1 = unary("Expm1", FLOATS, kernel=rounded_once("expm1"), gradient=lambda x, y, dy: dy * Exp(x))
+Expm1 = unary(
+    "Expm1",
+    FLOATS,
+    meaning="e^x - 1, with a small relative error near 0 too.",
+    kernel=rounded_once("expm1"),
+    gradient=lambda x, y, dy: dy * Exp(x),
+    ulps=1.7,
+)
 
 
 @Expm1.lowering
@@ -110,7 +148,14 @@ def expm1_from_exp(x: Tensor) -> Tensor:
     return Select(abs(x) < 0.7, polynomials.expm1(x), Exp(x) - 1)
 
 
-Log1p = unary("Log1p", FLOATS, kernel=rounded_once("log1p"), gradient=lambda x, y, dy: dy / (1 + x))
+Log1p = unary(
+    "Log1p",
+    FLOATS,
+    meaning="ln(1 + x), with a small relative error near 0 too. -1 gives -inf, and less gives NaN.",
+    kernel=rounded_once("log1p"),
+    gradient=lambda x, y, dy: dy / (1 + x),
+    ulps=1.7,
+)
 
 
 @Log1p.lowering
@@ -128,7 +173,14 @@ def _tanh_gradient(x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
     return dy * (fall / (0.25 + fall * (0.5 + 0.25 * fall)))
 
 
-Tanh = unary("Tanh", FLOATS, kernel=rounded_once("tanh"), gradient=_tanh_gradient)
+Tanh = unary(
+    "Tanh",
+    FLOATS,
+    meaning="The hyperbolic tangent. The infinities give -1 and 1.",
+    kernel=rounded_once("tanh"),
+    gradient=_tanh_gradient,
+    ulps=3.1,
+)
 
 
 @Tanh.lowering
@@ -149,7 +201,14 @@ def _gaussian_gradient(height: float) -> Function:
     return lambda x, y, dy: dy * (height * Exp(-(x * x)))
 
 
-Erf = unary("Erf", FLOATS, kernel=rounded_once("erf"), gradient=_gaussian_gradient(2 / math.sqrt(math.pi)))
+Erf = unary(
+    "Erf",
+    FLOATS,
+    meaning="The error function. The infinities give -1 and 1.",
+    kernel=rounded_once("erf"),
+    gradient=_gaussian_gradient(2 / math.sqrt(math.pi)),
+    ulps=1.7,
+)
 
 
 @Erf.lowering
@@ -160,7 +219,13 @@ def erf_from_erfc(x: Tensor) -> Tensor:
 
 
 Erfc = unary(
-    "Erfc", FLOATS, kernel=rounded_once("erfc"), gradient=_gaussian_gradient(-2 / math.sqrt(math.pi))
+    "Erfc",
+    FLOATS,
+    meaning="1 - erf(x), with a small relative error for a large x too.",
+    kernel=rounded_once("erfc"),
+    gradient=_gaussian_gradient(-2 / math.sqrt(math.pi)),
+    ulps=2.5,
+    condition=lambda np, x: 2 * np.clip(x, 0, 28) ** 2,
 )
 
 
@@ -175,7 +240,13 @@ def erfc_from_exp(x: Tensor) -> Tensor:
 
 
 Sin = unary(
-    "Sin", FLOATS, kernel=rounded_once("sin"), gradient=lambda x, y, dy: dy * Cos(x), fold="scalar_sin"
+    "Sin",
+    FLOATS,
+    meaning="The sine of x radians, for any finite x. An infinity gives NaN.",
+    kernel=rounded_once("sin"),
+    gradient=lambda x, y, dy: dy * Cos(x),
+    fold="scalar_sin",
+    ulps=3.1,
 )
 
 
@@ -187,7 +258,13 @@ def sin_from_polynomials(x: Tensor) -> Tensor:
 
 
 Cos: BuiltIn = unary(
-    "Cos", FLOATS, kernel=rounded_once("cos"), gradient=lambda x, y, dy: -(dy * Sin(x)), fold="scalar_cos"
+    "Cos",
+    FLOATS,
+    meaning="The cosine of x radians, for any finite x. An infinity gives NaN.",
+    kernel=rounded_once("cos"),
+    gradient=lambda x, y, dy: -(dy * Sin(x)),
+    fold="scalar_cos",
+    ulps=3.1,
 )
 
 
@@ -198,7 +275,14 @@ def cos_from_polynomials(x: Tensor) -> Tensor:
     return sine(abs(x), quarter_turns=1)
 
 
-Atan = unary("Atan", FLOATS, kernel=rounded_once("arctan"), gradient=lambda x, y, dy: dy / (1 + x * x))
+Atan = unary(
+    "Atan",
+    FLOATS,
+    meaning="The arctangent, from -pi/2 to pi/2.",
+    kernel=rounded_once("arctan"),
+    gradient=lambda x, y, dy: dy / (1 + x * x),
+    ulps=2.5,
+)
 
 
 @Atan.lowering

@@ -48,6 +48,11 @@ def _around(x: Tensor, axis: int) -> tuple[int, int, int]:
 Gather = moving(
     "Gather",
     (Signature("x"), _INDICES, _AXIS),
+    meaning=(
+        "The slices of x at `indices` along `axis`, which the shape of `indices` replaces in the result. An "
+        "index may be from -n to n - 1 on an axis of n, and a negative one counts from the end. Any other is "
+        "undefined."
+    ),
     shape=_gathered,
     kernel=lambda np, x, indices, axis: np.take(x, indices.astype(np.int64), axis),
     gradient=lambda x, indices, y, dy, axis: (ScatterAdd(x.full_like(0), indices, dy, axis=axis), None),
@@ -92,10 +97,13 @@ def _scatter_add(np: Any, x: Any, indices: Any, updates: Any, axis: int) -> Any:
     return total
 
 
-# Gather's adjoint: x, with each slice of `updates` added at its index along the axis.
 ScatterAdd: BuiltIn = BuiltIn(
     "ScatterAdd",
     (Signature("x", dtypes=dtypes.NUMBERS), _INDICES, Signature("updates", dtypes=dtypes.NUMBERS), _AXIS),
+    meaning=(
+        "A copy of x, with each slice of `updates` added at its index along `axis`. `updates` has the shape "
+        "that Gather would give. Indices are as for Gather, and those that repeat add up."
+    ),
     infer=_scattered,
     kernel=_scatter_add,
     gradient=lambda x, indices, updates, y, dy, axis: (dy, None, Gather(dy, indices, axis=axis)),
@@ -151,6 +159,10 @@ OneHot = BuiltIn(
         Signature("off"),
         keyword("depth", one_integer),
         keyword("axis", one_integer, -1),
+    ),
+    meaning=(
+        "`on` where a position along a new `axis` of size `depth` equals the index, and `off` elsewhere. An "
+        "index outside 0 to `depth` - 1 gives `off` throughout."
     ),
     infer=_one_hot_type,
     kernel=lambda np, indices, on, off, depth, axis: np.where(

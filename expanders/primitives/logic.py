@@ -28,6 +28,10 @@ def share_out(to_first: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
 Select = BuiltIn(
     "Select",
     (Signature("condition", dtype_group=None, dtypes=BOOLS), Signature("x"), Signature("y")),
+    meaning=(
+        "x where `condition` is true, else y. A NaN or an infinity in the operand that is not chosen has no "
+        "effect. In a graph that we write, each operand has the result's shape or is a constant."
+    ),
     infer=_selected,
     kernel=lambda np, condition, x, y: np.where(np.asarray(condition, bool), x, y),
     gradient=lambda condition, x, y, z, dz: (None, *share_out(condition, dz)),
@@ -43,51 +47,113 @@ def known_condition(condition: Tensor, x: Tensor, y: Tensor) -> Tensor | None:
     return (x if condition.value else y).broadcast_to(_selected(condition, x, y)[0])
 
 
-Equal = _comparison("Equal", REALS | BOOLS, kernel=lambda np, x, y: x == y, fold="scalar_eq", commutes=True)
+Equal = _comparison(
+    "Equal",
+    REALS | BOOLS,
+    meaning="x == y, as bool. 0 equals -0, and NaN equals nothing.",
+    kernel=lambda np, x, y: x == y,
+    fold="scalar_eq",
+    commutes=True,
+)
 Equal.lowering(lambda x, y: ~(x != y), exact=True)
 Equal.lowering(lambda x, y: (x <= y) & (x >= y) if x.dtype != "bool" else None, exact=True)
 Equal.lowering(lambda x, y: Select(x, y, ~y) if x.dtype == "bool" else None, exact=True)
 
 NotEqual = _comparison(
-    "NotEqual", REALS | BOOLS, kernel=lambda np, x, y: x != y, fold="scalar_ne", commutes=True
+    "NotEqual",
+    REALS | BOOLS,
+    meaning="x != y, as bool. True where either is NaN.",
+    kernel=lambda np, x, y: x != y,
+    fold="scalar_ne",
+    commutes=True,
 )
 NotEqual.lowering(lambda x, y: ~(x == y), exact=True)
 
-Less = _comparison("Less", REALS, kernel=lambda np, x, y: x < y, fold="scalar_lt")
+Less = _comparison(
+    "Less",
+    REALS,
+    meaning="x < y, as bool. False where either is NaN.",
+    kernel=lambda np, x, y: x < y,
+    fold="scalar_lt",
+)
 Less.lowering(lambda x, y: Greater(y, x), exact=True)
 Less.lowering(lambda x, y: (x <= y) & ~(y <= x), exact=True)
 
 # Not the negation of Greater, which NaN would pass.
-LessEqual = _comparison("LessEqual", REALS, kernel=lambda np, x, y: x <= y, fold="scalar_le")
+LessEqual = _comparison(
+    "LessEqual",
+    REALS,
+    meaning="x <= y, as bool. False where either is NaN.",
+    kernel=lambda np, x, y: x <= y,
+    fold="scalar_le",
+)
 LessEqual.lowering(lambda x, y: GreaterEqual(y, x), exact=True)
 LessEqual.lowering(lambda x, y: (x < y) | (x == y), exact=True)
 LessEqual.lowering(lambda x, y: ~(y < x) if x.dtype not in FLOATS else None, exact=True)
 
-Greater: BuiltIn = _comparison("Greater", REALS, kernel=lambda np, x, y: x > y, fold="scalar_gt")
+Greater: BuiltIn = _comparison(
+    "Greater",
+    REALS,
+    meaning="x > y, as bool. False where either is NaN.",
+    kernel=lambda np, x, y: x > y,
+    fold="scalar_gt",
+)
 Greater.lowering(lambda x, y: Less(y, x), exact=True)
 
-GreaterEqual: BuiltIn = _comparison("GreaterEqual", REALS, kernel=lambda np, x, y: x >= y, fold="scalar_ge")
+GreaterEqual: BuiltIn = _comparison(
+    "GreaterEqual",
+    REALS,
+    meaning="x >= y, as bool. False where either is NaN.",
+    kernel=lambda np, x, y: x >= y,
+    fold="scalar_ge",
+)
 GreaterEqual.lowering(lambda x, y: LessEqual(y, x), exact=True)
 
 LogicalAnd = _comparison(
-    "LogicalAnd", BOOLS, kernel=lambda np, x, y: np.logical_and(x, y), fold="bool_and", commutes=True
+    "LogicalAnd",
+    BOOLS,
+    meaning="Whether both x and y are true.",
+    kernel=lambda np, x, y: np.logical_and(x, y),
+    fold="bool_and",
+    commutes=True,
 )
 LogicalAnd.lowering(lambda x, y: Select(x, y, x), exact=True)
 LogicalAnd.lowering(lambda x, y: ~(~x | ~y), exact=True)
 
 LogicalOr = _comparison(
-    "LogicalOr", BOOLS, kernel=lambda np, x, y: np.logical_or(x, y), fold="bool_or", commutes=True
+    "LogicalOr",
+    BOOLS,
+    meaning="Whether x, y or both are true.",
+    kernel=lambda np, x, y: np.logical_or(x, y),
+    fold="bool_or",
+    commutes=True,
 )
 LogicalOr.lowering(lambda x, y: Select(x, x, y), exact=True)
 LogicalOr.lowering(lambda x, y: ~(~x & ~y), exact=True)
 
-LogicalNot = _predicate("LogicalNot", BOOLS, kernel=lambda np, x: np.logical_not(x), fold="bool_not")
+LogicalNot = _predicate(
+    "LogicalNot",
+    BOOLS,
+    meaning="Whether x is false.",
+    kernel=lambda np, x: np.logical_not(x),
+    fold="bool_not",
+)
 LogicalNot.lowering(lambda x: x.astype("int32") == 0, exact=True)
 LogicalNot.lowering(lambda x: x.astype("int32") < 1, exact=True)
 
-IsNan = _predicate("IsNan", FLOATS, kernel=lambda np, x: np.isnan(x), fold=math.isnan)
-IsInf = _predicate("IsInf", FLOATS, kernel=lambda np, x: np.isinf(x), fold=math.isinf)
-IsFinite = _predicate("IsFinite", FLOATS, kernel=lambda np, x: np.isfinite(x), fold=math.isfinite)
+IsNan = _predicate(
+    "IsNan", FLOATS, meaning="Whether x is NaN.", kernel=lambda np, x: np.isnan(x), fold=math.isnan
+)
+IsInf = _predicate(
+    "IsInf", FLOATS, meaning="Whether x is inf or -inf.", kernel=lambda np, x: np.isinf(x), fold=math.isinf
+)
+IsFinite = _predicate(
+    "IsFinite",
+    FLOATS,
+    meaning="Whether x is neither NaN nor infinite.",
+    kernel=lambda np, x: np.isfinite(x),
+    fold=math.isfinite,
+)
 
 
 @IsNan.lowering(exact=True)

@@ -37,6 +37,10 @@ def _reshaped(x: Shape, shape: Shape) -> Shape:
 Reshape = moving(
     "Reshape",
     (_X, keyword("shape", integers)),
+    meaning=(
+        "The same elements, in row-major order, in `shape`. One size may be -1, and is then what the others "
+        "leave. A 0 is a size. x may be a constant."
+    ),
     shape=_reshaped,
     kernel=lambda np, x, shape: np.reshape(x, shape),
     gradient=lambda x, y, dy, shape: dy.reshape(x.shape),
@@ -68,6 +72,10 @@ def _broadcast(x: Shape, shape: Shape) -> Shape:
 BroadcastTo: BuiltIn = moving(
     "BroadcastTo",
     (_X, keyword("shape", integers)),
+    meaning=(
+        "x repeated to `shape`. The two are aligned at the last axis, and each size of x is 1 or the "
+        "result's. x may have fewer axes, or be a constant."
+    ),
     shape=_broadcast,
     keeps_format=True,
     kernel=lambda np, x, shape: np.broadcast_to(x, shape or (1,)),
@@ -138,6 +146,10 @@ def _tile_gradient(x: Tensor, y: Tensor, dy: Tensor, multiples: Shape) -> Tensor
 Tile = moving(
     "Tile",
     (_X, keyword("multiples", integers)),
+    meaning=(
+        "x, as a whole, repeated `multiples[i]` times along each axis i: [a, b] twice is [a, b, a, b]. If "
+        "`multiples` and the shape differ in length, the shorter gets ones in front."
+    ),
     shape=_tiled,
     keeps_format=True,
     kernel=lambda np, x, multiples: np.tile(x, multiples),
@@ -168,6 +180,7 @@ def _transpose_gradient(x: Tensor, y: Tensor, dy: Tensor, perm: Shape) -> Tensor
 Transpose = moving(
     "Transpose",
     (_X, keyword("perm", integers)),
+    meaning="Axis i of the result is axis `perm[i]` of x.",
     shape=_transposed,
     kernel=lambda np, x, perm: np.transpose(x, perm),
     gradient=_transpose_gradient,

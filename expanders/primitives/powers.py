@@ -19,9 +19,11 @@ _MOST_FACTORS = 16
 Sqrt = unary(
     "Sqrt",
     FLOATS,
+    meaning="The square root. A negative x gives NaN, and inf gives inf.",
     kernel=lambda np, x: np.sqrt(x),
     gradient=lambda x, y, dy: 0.5 * dy / y,
     fold=lambda x: scalar("scalar_pow")(x, 0.5),
+    ulps=1.7,
 )
 
 
@@ -40,9 +42,11 @@ def sqrt_from_product(x: Tensor) -> Tensor:
 Rsqrt = unary(
     "Rsqrt",
     FLOATS,
+    meaning="1 / sqrt(x). 0 gives inf, inf gives 0, and a negative x gives NaN.",
     kernel=lambda np, x: 1 / np.sqrt(widest(x)),
     gradient=lambda x, y, dy: -0.5 * y * dy / x,
     fold=lambda x: scalar("scalar_pow")(x, -0.5),
+    ulps=1.7,
 )
 
 
@@ -87,11 +91,17 @@ def _power_gradient(x: Tensor, y: Tensor, z: Tensor, dz: Tensor) -> tuple[Tensor
 Pow = binary(
     "Pow",
     REALS,
+    meaning=(
+        "x^y, with the special cases of C's pow: x^0 and 1^y are 1 even for NaN, and a finite negative x "
+        "gives NaN unless y is whole. Integers wrap around, and their negative powers are undefined."
+    ),
     kernel=_power,
     gradient=_power_gradient,
     # A float base overflows at once, where an integer one would grow without bound.
     fold=lambda x, y: scalar("scalar_pow")(float(x), y),
     identity=1,
+    ulps=6,
+    condition=lambda np, x, y: abs(y),
 )
 # An integer has no negative powers.
 Pow.domain = lambda np, x, y: (x, np.where(y < 0, y % 4, y) if x.dtype.kind in "iu" else y)

@@ -63,6 +63,10 @@ def _numpy(name: str) -> Function:
 
 ReduceSum = Reduction(
     "ReduceSum",
+    meaning=(
+        "The sum over `axis`, in any order. Integers wrap around. An empty `axis` means every axis, and "
+        "`keep_dims` keeps each reduced axis with size 1."
+    ),
     kernel=_numpy("sum"),
     gradient=lambda x, y, dy, **over: _kept(dy, x, **over).broadcast_to(x.shape),
 )
@@ -78,7 +82,15 @@ def _others_product(x: Tensor, y: Tensor, dy: Tensor, axis: Shape, keep_dims: bo
     return others * _kept(dy, x, axis, keep_dims)
 
 
-ReduceProd = Reduction("ReduceProd", kernel=_numpy("prod"), gradient=_others_product)
+ReduceProd = Reduction(
+    "ReduceProd",
+    meaning=(
+        "The product over `axis`, in any order. Integers wrap around. An empty `axis` means every axis, and "
+        "`keep_dims` keeps each reduced axis with size 1."
+    ),
+    kernel=_numpy("prod"),
+    gradient=_others_product,
+)
 
 
 @ReduceProd.lowering
@@ -96,11 +108,29 @@ def _shared_by_ties(x: Tensor, y: Tensor, dy: Tensor, axis: Shape, keep_dims: bo
     return chosen * (_kept(dy, x, axis, keep_dims) / ReduceSum(chosen, axis=axis, keep_dims=True))
 
 
-ReduceMax = Reduction("ReduceMax", kernel=_numpy("max"), gradient=_shared_by_ties, rounds=False)
+ReduceMax = Reduction(
+    "ReduceMax",
+    meaning=(
+        "The largest element over `axis`, which may be negative or -inf, and NaN if any is NaN. An empty "
+        "`axis` means every axis, and `keep_dims` keeps each reduced axis with size 1."
+    ),
+    kernel=_numpy("max"),
+    gradient=_shared_by_ties,
+    rounds=False,
+)
 ReduceMax.example((2, 259), axis=(1,), keep_dims=True)
 ReduceMax.lowering(lambda x, **over: reversed_order(ReduceMin(reversed_order(x), **over)), exact=True)
 
-ReduceMin: Reduction = Reduction("ReduceMin", kernel=_numpy("min"), gradient=_shared_by_ties, rounds=False)
+ReduceMin: Reduction = Reduction(
+    "ReduceMin",
+    meaning=(
+        "The smallest element over `axis`, which may be inf, and NaN if any is NaN. An empty `axis` means "
+        "every axis, and `keep_dims` keeps each reduced axis with size 1."
+    ),
+    kernel=_numpy("min"),
+    gradient=_shared_by_ties,
+    rounds=False,
+)
 ReduceMin.example((2, 259), axis=(1,), keep_dims=True)
 ReduceMin.lowering(lambda x, **over: reversed_order(ReduceMax(reversed_order(x), **over)), exact=True)
 
@@ -127,18 +157,40 @@ def _first_position(extreme: Reduction, x: Tensor, axis: Shape, keep_dims: bool)
     return ReduceMin(positions, axis=axis, keep_dims=keep_dims)
 
 
-Argmax = Reduction("Argmax", gives="int32", kernel=_position("argmax"), gradient=None, rounds=False)
+Argmax = Reduction(
+    "Argmax",
+    meaning=(
+        "The int32 position of the largest element over `axis`: the first at a tie, and the first NaN if "
+        "there is one. Several axes count as one, in row-major order. An empty `axis` means every axis, and "
+        "`keep_dims` keeps each reduced axis with size 1."
+    ),
+    gives="int32",
+    kernel=_position("argmax"),
+    gradient=None,
+    rounds=False,
+)
 Argmax.lowering(lambda x, **over: Argmin(reversed_order(x), **over), exact=True)
 Argmax.lowering(lambda x, **over: _first_position(ReduceMax, x, **over), exact=True)
 
-Argmin: BuiltIn = Reduction("Argmin", gives="int32", kernel=_position("argmin"), gradient=None, rounds=False)
+Argmin: BuiltIn = Reduction(
+    "Argmin",
+    meaning=(
+        "The int32 position of the smallest element over `axis`: the first at a tie, and the first NaN if "
+        "there is one. Several axes count as one, in row-major order. An empty `axis` means every axis, and "
+        "`keep_dims` keeps each reduced axis with size 1."
+    ),
+    gives="int32",
+    kernel=_position("argmin"),
+    gradient=None,
+    rounds=False,
+)
 Argmin.lowering(lambda x, **over: Argmax(reversed_order(x), **over), exact=True)
 Argmin.lowering(lambda x, **over: _first_position(ReduceMin, x, **over), exact=True)
 
-# Whether any element is not 0.
 ElemAny = BuiltIn(
     "ElemAny",
     (Signature("x"), keyword("dst_type", dtype_name)),
+    meaning="One element of `dst_type`: 1 if any element of x is not 0, else 0. NaN is not 0.",
     infer=lambda x, dst_type: ((), dst_type, DEFAULT),
     kernel=lambda np, x, dst_type="": np.any(x),
     gradient=None,
@@ -168,6 +220,10 @@ def _summed_backwards(x: Tensor, y: Tensor, dy: Tensor, axis: int) -> Tensor:
 CumSum: BuiltIn = BuiltIn(
     "CumSum",
     (Signature("x", dtypes=dtypes.REALS), keyword("axis", one_integer, 0)),
+    meaning=(
+        "The running sum along `axis`: element i is the sum of elements 0 to i, in any order. A NaN or an "
+        "infinity reaches only the sums that hold it. Integers wrap around."
+    ),
     infer=_accumulated,
     kernel=lambda np, x, axis: np.cumsum(widest(x), axis),
     gradient=_summed_backwards,

@@ -14,9 +14,14 @@ from expanders.primitives.logic import Select
 FloorDiv = binary(
     "FloorDiv",
     REALS,
+    meaning=(
+        "The exact x / y, rounded down to a whole number, so -7 // 2 is -4 and 1 // 0.1 is 9. For integers "
+        "it is undefined where Div is."
+    ),
     kernel=lambda np, x, y: np.floor_divide(widest(x), widest(y)),
     gradient=None,
     fold="scalar_floordiv",
+    ulps=1,
 )
 FloorDiv.domain = divisible
 
@@ -68,7 +73,16 @@ def _remainder_gradient(x: Tensor, y: Tensor, z: Tensor, dz: Tensor) -> tuple[Te
     return dz, dz * (z - x) / y
 
 
-Mod = binary("Mod", REALS, kernel=lambda np, x, y: np.fmod(x, y), gradient=_remainder_gradient)
+Mod = binary(
+    "Mod",
+    REALS,
+    meaning=(
+        "The remainder of a truncated division, as C's fmod. It has the sign of x, so -7 mod 2 is -1. y = 0 "
+        "gives NaN, and is undefined for integers."
+    ),
+    kernel=lambda np, x, y: np.fmod(x, y),
+    gradient=_remainder_gradient,
+)
 Mod.domain = divisible
 
 
@@ -100,7 +114,15 @@ def mod_from_long_division(x: Tensor, y: Tensor) -> Tensor | None:
 
 
 FloorMod = binary(
-    "FloorMod", REALS, kernel=lambda np, x, y: np.mod(x, y), gradient=_remainder_gradient, fold="scalar_mod"
+    "FloorMod",
+    REALS,
+    meaning=(
+        "The remainder of FloorDiv, as Python's %. It has the sign of y, so -7 mod 2 is 1. y = 0 gives NaN, "
+        "and is undefined for integers."
+    ),
+    kernel=lambda np, x, y: np.mod(x, y),
+    gradient=_remainder_gradient,
+    fold="scalar_mod",
 )
 FloorMod.domain = divisible
 

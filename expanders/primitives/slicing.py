@@ -55,6 +55,12 @@ def _sliced(x: Shape, begin: Shape, end: Shape, strides: Shape) -> Shape:
 StridedSlice = moving(
     "StridedSlice",
     (_X, keyword("begin", integers), keyword("end", integers), keyword("strides", integers)),
+    meaning=(
+        "Python's `x[begin[i]:end[i]:strides[i]]` on each axis i; no axis is dropped. `end` is exclusive. A "
+        "negative `begin` or `end` counts from the end, and both are then clamped to the axis, so with a "
+        "negative stride an `end` of -n - 1 runs through element 0. A graph that we write has an entry for "
+        "every axis. In one that we read, axes past the last entry are taken whole."
+    ),
     shape=_sliced,
     keeps_format=True,
     kernel=lambda np, x, begin, end, strides: x[tuple(map(slice, begin, end, strides))],
@@ -88,6 +94,10 @@ PadAkg = moving(
         keyword("head", integers),
         keyword("tail", integers),
         keyword("pad_val", lambda value: value if isinstance(value, float) else number(value), 0),
+    ),
+    meaning=(
+        "x with `head[i]` elements before and `tail[i]` after it on each axis i, all equal to `pad_val`. "
+        "Each list has an entry for every axis, and none is negative. x may be a constant."
     ),
     shape=_padded,
     keeps_format=True,
@@ -133,6 +143,7 @@ def _unpadded(x: Shape, tail: Shape) -> Shape:
 UnPadAkg = moving(
     "UnPadAkg",
     (_X, keyword("tail", integers)),
+    meaning="x without its last `tail[i]` elements on each axis i.",
     shape=_unpadded,
     keeps_format=True,
     kernel=lambda np, x, tail: x[tuple(slice(size - cut) for size, cut in zip(x.shape, tail))],
@@ -162,6 +173,7 @@ def _concat_gradient(*tensors: Tensor, axis: int) -> list[Tensor]:
 Concat = moving(
     "Concat",
     (_X, Signature("others", kind=Kind.VARIADIC), keyword("axis", one_integer, 0)),
+    meaning="The operands, in order, joined along `axis`. They agree in every other size.",
     shape=_concatenated,
     keeps_format=True,
     kernel=lambda np, *parts, axis: np.concatenate(parts, axis),

@@ -9,10 +9,13 @@ from expanders.primitives.declaring import BuiltIn
 
 _WRITE = (Signature("target", Access.WRITE), Signature("value"))
 
-# Gives `value`.
 Assign = BuiltIn(
     "Assign",
     _WRITE,
+    meaning=(
+        "Gives `value`, and stores it in the input `target` once the whole graph has run. Every read of "
+        "`target` sees its old value."
+    ),
     infer=lambda target, value: (written_shape(target, value), value.dtype, value.format),
     kernel=lambda np, target, value: np.broadcast_to(value, target.shape),
     gradient=lambda target, value, y, dy: (None, dy),
@@ -28,10 +31,13 @@ def _passed_through(target: Node, value: Node, through: Node, fake_output: bool)
     return through.shape, through.dtype, through.format
 
 
-# Gives `through`.
 InplaceAssign = BuiltIn(
     "InplaceAssign",
     (*_WRITE, Signature("through", dtype_group=None), keyword("fake_output", boolean, True)),
+    meaning=(
+        "Gives `through`, and stores `value` in the input `target` once the whole graph has run. Every read "
+        "of `target` sees its old value. `fake_output` changes no value."
+    ),
     infer=_passed_through,
     kernel=lambda np, target, value, through, fake_output: through,
     gradient=lambda target, value, through, y, dy, fake_output: (None, None, dy),

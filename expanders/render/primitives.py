@@ -1,9 +1,12 @@
 """A primitive's declaration, as data and as text."""
 
+from textwrap import wrap
+
 from expanders.expansion.targets import BUILT_IN
 from expanders.ir import dtypes
 from expanders.ir.primitive import Primitive
 from expanders.ir.signature import REQUIRED, Access, Kind, Signature
+from expanders.primitives.declaring import BuiltIn
 from expanders.render.ops import Description, attr_name, input_name, table, tensors
 
 
@@ -11,6 +14,7 @@ def describe(primitive: Primitive) -> Description:
     return {
         "name": primitive.name,
         "family": "primitive",
+        "description": _meaning(primitive),
         "inputs": [_describe_operand(each) for each in primitive.signatures if each.kind is not Kind.KEYWORD],
         "attrs": [
             {
@@ -26,6 +30,14 @@ def describe(primitive: Primitive) -> Description:
     }
 
 
+def _meaning(primitive: Primitive) -> str:
+    """A plugin's primitive says what it means in its docstring."""
+    if not isinstance(primitive, BuiltIn):
+        return "" if type(primitive) is Primitive else " ".join((type(primitive).__doc__ or "").split())
+    broadcasts = primitive.elementwise and len(primitive.signatures) - len(primitive.keywords) > 1
+    return primitive.meaning + " Operands broadcast as in NumPy, within the target's limit." * broadcasts
+
+
 def _describe_operand(operand: Signature) -> Description:
     return {
         "name": operand.name,
@@ -38,12 +50,13 @@ def _describe_operand(operand: Signature) -> Description:
 
 def details(primitive: Description) -> "list[str]":
     rows = [
-        ("writes" if each["written"] else "input", input_name(each), _dtypes(each))
+        ("writes" if each["written"] else "input", input_name(each), dtypes_of(each))
         for each in primitive["inputs"]
     ]
     rows += [("attr", attr_name(each), "") for each in primitive["attrs"]]
     return [
         f"{primitive['name']} (primitive): {tensors(primitive)}",
+        *wrap(primitive["description"], 100),
         f"Built-in targets that have it: {', '.join(primitive['targets']) or 'none'}. "
         f"Rules that lower it for a target that lacks it: {primitive['lowering_rules'] or 'none'}.",
         "",
@@ -51,7 +64,7 @@ def details(primitive: Description) -> "list[str]":
     ]
 
 
-def _dtypes(operand: Description) -> str:
+def dtypes_of(operand: Description) -> str:
     allowed = operand["dtypes"]
     return (
         "any dtype"

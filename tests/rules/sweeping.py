@@ -24,21 +24,13 @@ CHIPS = {path.stem: targets.resolve(path) for path in sorted(DATA.glob("chips/*.
 EVERYTHING = targets.resolve({"primitives": sorted(set(p.__all__) - {"Fill"})})
 DIVISIONS = (p.Div, p.FloorDiv, p.Mod, p.FloorMod)
 
-# The reference for float64. Any primitive not named here is exact or correctly rounded in NumPy.
-MPMATH = {
-    **{name: getattr(mp, name.lower()) for name in ("Exp", "Log", "Expm1", "Log1p", "Sqrt", "Tanh")},
-    **{name: getattr(mp, name.lower()) for name in ("Erf", "Erfc", "Sin", "Cos", "Atan")},
+# The reference for float64 is mpmath's function of the primitive's name, or one of these, or else the kernel.
+_MPMATH = {
     "Rsqrt": lambda x: 1 / mp.sqrt(x),
     "Exp2": lambda x: 2**x,
     "Log2": lambda x: mp.log(x, 2),
     "Pow": mp.power,
     "FloorDiv": lambda x, y: mp.floor(x / y),
-}
-# The condition number in x, for the few whose rules round an exponent. All others are held to plain ULP.
-CONDITIONS = {
-    "Exp": lambda x: np.clip(abs(x), 1, 745),
-    "Erfc": lambda x: 2 * np.clip(x, 0, 28) ** 2,
-    "Pow": lambda x, y: abs(y),
 }
 # The floats that are nearest to a multiple of pi / 2.
 NEAR_RIGHT_ANGLES = {"float32": [16367173 * 2.0**72], "float64": [6381956970095103 * 2.0**797]}
@@ -127,11 +119,12 @@ def ulps(got, want):
 
 def true_values(primitive, arrays):
     want = primitive.compute(*map(widest, arrays))
-    if arrays[0].dtype != np.float64 or primitive.name not in MPMATH:
+    exact = _MPMATH.get(primitive.name) or getattr(mp, primitive.name.lower(), None)
+    if arrays[0].dtype != np.float64 or not (primitive.rounds and exact):
         return want
     refined = want.astype(object)
     for at in np.flatnonzero(np.isfinite([want, *arrays]).all(0) & np.all([want, *arrays], 0)):
-        refined[at] = mp.re(MPMATH[primitive.name](*[mp.mpf(x[at]) for x in arrays]))
+        refined[at] = mp.re(exact(*[mp.mpf(x[at]) for x in arrays]))
     return refined
 
 
@@ -144,8 +137,8 @@ def assert_right(primitive, arrays, got, bound):
             np.testing.assert_array_equal(got, rounded(want, got.dtype.name))
             return
         errors = ulps(got, want)
-        if primitive.name in CONDITIONS:
-            errors /= np.clip(np.nan_to_num(CONDITIONS[primitive.name](*map(widest, arrays))), 1, 1e4)
+        if primitive.condition:
+            errors /= np.clip(np.nan_to_num(primitive.condition(np, *map(widest, arrays))), 1, 1e4)
     at = errors.argmax()
     assert errors[at] <= bound, (
         f"{errors[at]:.3g} ULP at {[x[at] for x in arrays]}: {got[at]}, not {want[at]}"
@@ -153,11 +146,9 @@ def assert_right(primitive, arrays, got, bound):
 
 
 def _is_defined(primitive, arrays):
-    """Integers are not divided by 0, and NumPy's negative powers of them are floats."""
-    x, y = arrays[0], arrays[-1]
-    if x.dtype.kind in "iu" and primitive in DIVISIONS:
-        return (y != 0) & ((x != np.iinfo(x.dtype).min) | (y != np.array(-1).astype(y.dtype)))
-    if x.dtype.kind == "i" and primitive is p.Pow:
-        return y >= 0
+    """A rule must give a float's NaN and infinities everywhere, so the domain counts only for integers."""
+    x = arrays[0]
+    if x.dtype.kind in "iu" and primitive.domain:
+        return np.all([a == b for a, b in zip(arrays, primitive.domain(np, *arrays))], 0)
     # Without a division, -0 cannot be told from 0.
     return (x != 0) | ~np.signbit(x) if primitive in (p.Rsqrt, p.Reciprocal) else np.ones(x.size, bool)

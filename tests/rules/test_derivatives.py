@@ -17,6 +17,8 @@ DERIVATIVES = {
     "Exp": (np.exp, None),
     "Expm1": (np.exp, None),
     "Log": (lambda x: 1 / x, None),
+    "Exp2": (lambda x: math.log(2) * np.exp2(x), None),
+    "Log2": (lambda x: 1 / (x * math.log(2)), None),
     "Log1p": (lambda x: 1 / (1 + x), None),
     "Sqrt": (lambda x: 0.5 * x**-0.5, None),
     "Rsqrt": (lambda x: -0.5 * x**-1.5, None),

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from types import FunctionType
 
 import numpy as np
 import pytest
@@ -10,8 +11,10 @@ from expanders import primitives as p
 from expanders.ir import dtypes
 from expanders.ir.arrays import rounded
 from expanders.ir.builder import Builder
+from expanders.ir.primitive import Lowering
 from expanders.ir.tensor import BUILT_IN, Tensor
 from expanders.primitives import polynomials
+from expanders.primitives.elementary import tanh_from_exp
 from expanders.targets.akg import AKG
 
 from ..support import graph_of, names
@@ -20,15 +23,6 @@ from .sweeping import CHIPS, DIVISIONS, EVERYTHING, SMALL, assert_right, operand
 DTYPES = ("float32", "float64", "int8", "uint8", "int32", "int64", "uint64", "bool", "complex64")
 CONSTANTS = (0, 1, -1, 2, 3, -2, 7, -9, 16, 17, 0.5, -0.5, 2.5, 0.3, -0.9, 1e-40, 3e38, math.inf, -math.inf)
 ELEMENTWISE = [each for each in BUILT_IN.values() if each.elementwise and each.lowerings]
-# ULP for a rule by itself. What is not named is exact, or rounded once.
-BOUNDS = {
-    **dict.fromkeys(("Expm1", "Log1p", "Erf", "Sqrt", "Rsqrt"), 1.7),
-    **dict.fromkeys(("Exp", "Log", "Exp2", "Log2", "Erfc", "Atan", "RealDiv", "Reciprocal"), 2.5),
-    **dict.fromkeys(("Tanh", "Sin", "Cos"), 3.1),
-    "Pow": 6,
-    # Exact wherever a float holds every whole number.
-    "FloorDiv": 1,
-}
 
 
 def operand_dtypes(primitive):
@@ -52,7 +46,12 @@ def constant_forms(primitive, dtype):
     is_float = dtype in dtypes.FLOATS
     values = [rounded(x, dtype).item() for x in CONSTANTS if is_float or dtypes.holds(dtype, x)]
     forms = [form for x in values for form in ((None, x), (x, None))]
-    return [form for form in forms if is_float or primitive not in DIVISIONS or form[1] != 0]
+    return [form for form in forms if is_float or _is_ever_defined(primitive, form, dtype)]
+
+
+def _is_ever_defined(primitive, form, dtype):
+    arrays = [np.array([1 if each is None else each], dtype) for each in form]
+    return not primitive.domain or np.array_equal(primitive.domain(np, *arrays), arrays)
 
 
 def with_constants(function, forms, dtype):
@@ -80,7 +79,7 @@ RULES = {
 
 @pytest.mark.parametrize(("primitive", "rule"), RULES.values(), ids=RULES)
 def test_a_rule_by_itself(primitive, rule):
-    bound, tried = BOUNDS.get(primitive.name, 0.5), 0
+    bound, tried = primitive.ulps, 0
     for dtype in [each for each in DTYPES if each in operand_dtypes(primitive)]:
         if applies(rule, dtype, [None] * arity(primitive)):
             arrays = operands(dtype, arity(primitive))
@@ -92,6 +91,56 @@ def test_a_rule_by_itself(primitive, rule):
                 assert_right_with_constants(primitive, rule.apply, forms, dtype, EVERYTHING, bound)
                 tried += 1
     assert tried
+
+
+def branch_points(rule, count):
+    """The sizes of the constants that a rule compares with."""
+    with Builder() as builder:
+        rule.apply(*[Tensor((2,), "float32") for _ in range(count)])
+    tests = [
+        node for node in builder.nodes if node.dtype == "bool" or node.primitive in (p.Maximum, p.Minimum)
+    ]
+    return sorted(
+        {abs(x.value) for node in tests for x in node.operands if x.value and math.isfinite(x.value)}
+    )
+
+
+def around(points):
+    """From half to twice each point, on both sides of 0, and every float that is next to one."""
+    near = 1 + np.arange(-64, 65) * 2.0**-24
+    factors = np.concatenate([np.geomspace(0.5, 2, 60_000 // max(len(points), 3)), near])
+    x = rounded(np.outer(points, factors).ravel(), "float32")
+    return np.concatenate([x, -x])
+
+
+def assert_right_around_its_branch_points(primitive, rule):
+    count = arity(primitive)
+    x = around(branch_points(rule, count))
+    others = np.resize(operands("float32", 1)[0], x.size)
+    for swept in range(count):
+        arrays = [x if at == swept else others for at in range(count)]
+        assert_right(primitive, arrays, results(rule.apply, arrays, EVERYTHING)[0], primitive.ulps)
+
+
+BRANCHING = {
+    name: (primitive, rule)
+    for name, (primitive, rule) in RULES.items()
+    if "float32" in operand_dtypes(primitive) and branch_points(rule, arity(primitive))
+}
+
+
+@pytest.mark.parametrize(("primitive", "rule"), BRANCHING.values(), ids=BRANCHING)
+def test_a_rule_around_its_branch_points(primitive, rule):
+    assert_right_around_its_branch_points(primitive, rule)
+
+
+def test_a_branch_point_in_the_wrong_place_is_noticed():
+    code = tanh_from_exp.__code__
+    assert 0.625 in code.co_consts
+    moved = code.replace(co_consts=tuple(0.25 if each == 0.625 else each for each in code.co_consts))
+    rule = Lowering(FunctionType(moved, tanh_from_exp.__globals__), exact=False)
+    with pytest.raises(AssertionError, match="ULP"):
+        assert_right_around_its_branch_points(p.Tanh, rule)
 
 
 @pytest.mark.parametrize("dtype", sorted(dtypes.FLOATS))
