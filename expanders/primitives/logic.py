@@ -91,6 +91,18 @@ LessEqual.lowering(lambda x, y: GreaterEqual(y, x), exact=True)
 LessEqual.lowering(lambda x, y: (x < y) | (x == y), exact=True)
 LessEqual.lowering(lambda x, y: ~(y < x) if x.dtype not in FLOATS else None, exact=True)
 
+
+@LessEqual.lowering(exact=True)
+def not_above_and_ordered(x: Tensor, y: Tensor) -> Tensor | None:
+    """For a target whose only comparison is Less."""
+    if x.dtype not in FLOATS:
+        return None
+    fails = y < x
+    for each in (x, y):
+        fails = fails if each.value is not None and each.value == each.value else fails | IsNan(each)
+    return ~fails
+
+
 Greater: BuiltIn = _comparison(
     "Greater",
     REALS,

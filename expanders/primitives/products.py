@@ -82,11 +82,20 @@ def summed_products(a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool, 
     return total.astype(dst_type)
 
 
-MatMul = _product("MatMul")
+MatMul = _product(
+    "MatMul",
+    meaning=(
+        "The matrix product of a and b, each transposed first if its attr says so. The products are added up "
+        "in `dst_type` or a wider type, in any order, and the result has `dst_type`."
+    ),
+)
 MatMul.lowering(lambda a, b, **attrs: BatchMatMul(a, b, **attrs), exact=True)
 MatMul.lowering(summed_products, exact=True, last_resort=True)
 
-BatchMatMul: BuiltIn = _product("BatchMatMul")
+BatchMatMul: BuiltIn = _product(
+    "BatchMatMul",
+    meaning="MatMul on the last two axes. Any axes before them broadcast as in NumPy, and there may be none.",
+)
 for _a, _b in ((False, False), (False, True), (True, False), (True, True)):
     MatMul.example((4, 4), (4, 4), transpose_a=_a, transpose_b=_b)
     BatchMatMul.example((2, 4, 4), (2, 4, 4), transpose_a=_a, transpose_b=_b)
@@ -167,7 +176,6 @@ def _convolution_gradient(
     return sum(dxs[1:], dxs[0]), sum(dweights[1:], dweights[0])
 
 
-# NHWC by OHWI, without padding. The last two numbers of `stride` and `dilation` are H and W.
 Conv2D = BuiltIn(
     "Conv2D",
     (
@@ -176,6 +184,11 @@ Conv2D = BuiltIn(
         keyword("stride", integers, (1, 1, 1, 1)),
         keyword("dilation", integers, (1, 1, 1, 1)),
         _DST_TYPE,
+    ),
+    meaning=(
+        "The cross-correlation of x, as NHWC and already padded, with `weight`, as OHWI, in one group. The "
+        "result is NHWC, in `dst_type`. `stride` and `dilation` have four numbers, of which the last two are "
+        "for H and W. Only windows that lie wholly within x count."
     ),
     infer=_convolved,
     kernel=_convolve,
