@@ -33,7 +33,7 @@ def expand_lines(path: str, file: BinaryIO, how: Options, statuses: "set[int]") 
                 document = None
                 try:
                     document = parse_request_or_graph(line)
-                    reply = reply_to(document, how, f"{name}:{number}")
+                    reply = reply_to(document, how)
                 except Exception as error:
                     content = line.removeprefix(codecs.BOM_UTF8).strip()
                     if not content:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Optional
@@ -16,6 +17,14 @@ from expanders.wire.document import MAX_GRAPH_BYTES, MAX_REQUEST_BYTES, MIB, par
 
 from . import streams
 
+OTHER_FORMATS = {
+    ".ort": "this is a model in onnxruntime's .ort format; give the .onnx that it was made from",
+    **dict.fromkeys(
+        (".onnxtxt", ".onnxtext", ".onnxjson", ".textproto", ".pbtxt", ".prototxt"),
+        "this is a model in a text format; save it as a binary .onnx",
+    ),
+}
+
 
 @contextmanager
 def about(path: str) -> Iterator[None]:
@@ -25,6 +34,15 @@ def about(path: str) -> Iterator[None]:
     except ExpanderError as error:
         log.write(log.ERROR, f"{streams.source_name(path)}: {error}")
         raise click.exceptions.Exit(error.exit_status) from None
+
+
+def is_model(path: str) -> bool:
+    """By its name. A model in another of ONNX's formats is refused."""
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in OTHER_FORMATS:
+        log.write(log.ERROR, f"{path}: {OTHER_FORMATS[suffix]}")
+        raise click.exceptions.Exit(1)
+    return suffix == ".onnx"
 
 
 def read_input(path: str) -> bytes:
@@ -46,7 +64,7 @@ def expand_file(
     document: Any = None
     try:
         document = parse_request_or_graph(read_input(path) if data is None else data)
-        return expansion_of(document, options, source)
+        return expansion_of(document, options)
     except Exception as error:
         report(error, document, source, batch=batch)
         raise click.exceptions.Exit(status_of(error)) from None

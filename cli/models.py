@@ -1,93 +1,134 @@
-"""`expand` and `verify` of an ONNX model."""
+"""Commands on an ONNX model, and those that write one. Only they import the `onnx` extra."""
 
+from __future__ import annotations
+
+import os
 import sys
-from collections.abc import Sequence
-from importlib.util import find_spec
-from typing import Optional
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import click
 
-from expanders.onnx import MissingExtra, storage
-from expanders.onnx.expansion import ModelExpansion
+from expanders.expansion.options import Options
+from expanders.onnx import targets
+from expanders.onnx.inference import FixedSizes
+from expanders.onnx.models import Conversion, Model, model_of
+from expanders.onnx.storage import ModelFile, Written
 from expanders.support import files, log
-from expanders.verify.verdicts import Verdict
+from expanders.wire import weights
 
-from . import depfile as depfiles
 from . import streams
-from .loading import about
+from .expanding import Job, check_output_name, note_dependencies, write_graph
+from .loading import about, expand_file
+from .options import Asked
 
 
-def expand_model_file(
-    path: str,
-    output: str,
-    target: Optional[str] = None,
-    without: Sequence[str] = (),
-    partial: bool = False,
-    depfile: Optional[str] = None,
-) -> int:
-    check_output(output)
-    streams.refuse_overwriting(output, path, depfile=depfile)
+def read_model(path: str, asked: Asked) -> tuple[Model, Options]:
     with about(path):
-        file = storage.ModelFile(path)
-        if file.data_paths and (output == streams.STDIO or files.is_stream(output)):
-            raise click.UsageError("The model has external data, so -o must name a file to put it beside.")
-        # Now the data files are known.
-        streams.refuse_overwriting(output, depfile=depfile)
-        expansion = ModelExpansion(file.model, target or "onnx", without, file.loaded)
-        _run(expansion)
-    for (op, reason), count in expansion.left.items():
-        log.write(log.WARNING if partial else log.ERROR, f"{path}: cannot expand {count} x {op}: {reason}")
-    if expansion.left and not partial:
-        log.write(
-            log.ERROR, f"{path}: nothing was written; --partial writes the model with those nodes left in"
-        )
-        return 3
-    inputs = [path, *file.data_paths]
+        model = Model(ModelFile(path), FixedSizes(asked.dims, asked.input_shapes))
+    return model, _options(asked, model.opset)
+
+
+def _options(asked: Asked, own_opset: int = targets.DEFAULT_OPSET) -> Options:
+    target = targets.resolve(asked.target, asked.without, asked.opset, own_opset)
+    return Options(asked.precision, asked.backward, target, asked.of or None, asked.wrt or None)
+
+
+def convert(path: str, model: Model, how: Options, partial: bool = False) -> Conversion:
+    """Logs each kind of node that cannot be expanded, and ends the command unless they may be left in."""
+    with about(path), _progress(model):
+        conversion = Conversion(model, how, partial)
+    level = log.WARNING if conversion.graph else log.ERROR
+    for (op, reason), count in conversion.refused.items():
+        log.write(level, f"{path}: cannot expand {count} x {op}: {reason}")
+    if conversion.advice:
+        log.write(level, f"{path}: {conversion.advice}")
+    if conversion.graph is None:
+        can_be_partial = how.target.opset is not None and conversion.could_be_partial
+        hint = "; --partial writes the model with those nodes left in" if can_be_partial else ""
+        log.write(log.ERROR, f"{path}: nothing was written{hint}")
+        raise click.exceptions.Exit(3)
+    return conversion
+
+
+@contextmanager
+def _progress(model: Model) -> Iterator[None]:
+    if sys.stderr is None or not sys.stderr.isatty():
+        yield
+        return
+    with click.progressbar(range(len(model.proto.graph.node)), label="Expanding", file=sys.stderr) as bar:
+        model.on_node = lambda: bar.update(1)
+        yield
+
+
+def expand_model_file(path: str, job: Job, asked: Asked, partial: bool) -> int:
+    streams.refuse_overwriting(job.output, path, depfile=job.depfile)
+    model, how = read_model(path, asked)
+    assert model.file is not None
+    is_onnx = how.target.opset is not None
+    check_output_name(job, how.target.name, is_onnx)
+    # Now the data files are known.
+    streams.refuse_overwriting(job.output, depfile=job.depfile)
+    conversion = convert(path, model, how, partial)
+    inputs = [path, *model.file.data_paths]
+    lines = _table(conversion)
     with about(path):
-        if file.data_paths:
-            file.save(output, lambda data_path: note_dependencies(depfile, output, inputs, data_path))
+        if is_onnx:
+            written = conversion.as_model()
+            lines += _growth(inputs, written.size)
+            _write_model(written, job, inputs)
         else:
-            data = storage.serialized(file.model)
-            note_dependencies(depfile, output, inputs)
-            streams.write(output, data)
-    click.echo("\n".join(map(log.printable, _table(expansion))), err=True)
+            graph = conversion.as_graph()
+            held = weights.held_by(graph)
+            lines += _growth(inputs, sum(each.nbytes for each in held.values()))
+            write_graph(graph, held, job, inputs)
+    click.echo("\n".join(map(log.printable, lines)), err=True)
     return 0
 
 
-def _run(expansion: ModelExpansion) -> None:
-    if sys.stderr is None or not sys.stderr.isatty():
-        expansion.run()
-        return
-    with click.progressbar(range(len(expansion.model.graph.node)), label="Expanding", file=sys.stderr) as bar:
-        expansion.on_progress = lambda: bar.update(1)
-        expansion.run()
-
-
-def _table(expansion: ModelExpansion) -> "list[str]":
-    if not expansion.expanded:
-        return ["Nothing was expanded."]
-    rows = [("expanded", "nodes", "into")]
-    rows += [(op, str(count), str(expansion.written[op])) for op, count in expansion.expanded.most_common()]
-    width = max(len(op) for op, _, _ in rows)
-    return [f"{op:{width}} {before:>6} {after:>6}" for op, before, after in rows]
-
-
-def verify_model_file(
-    path: str, target: Optional[str] = None, without: Sequence[str] = (), seed: int = 0
-) -> "list[Verdict]":
-    from expanders.onnx.verification import verify_model
-
-    if find_spec("onnxruntime") is None:
-        raise MissingExtra("onnxruntime")
+def export_file(path: str, job: Job, asked: Asked) -> int:
+    """A request or a composite graph, for a target that reads ONNX."""
+    how = _options(asked)
+    if how.target.opset is None:
+        raise click.UsageError(
+            f"Target {how.target.name} reads composite graphs, which `gkernel expand` writes."
+        )
+    check_output_name(job, how.target.name, is_onnx=True)
+    streams.refuse_overwriting(job.output, path, depfile=job.depfile)
+    expansion = expand_file(path, how)
     with about(path):
-        return verify_model(storage.ModelFile(path), path, target or "onnx", without, seed)
+        inputs = [path, *filter(None, [weights.path_of(expansion.graph, path)])]
+        _write_model(model_of(expansion, how.target, weights.read(expansion.graph, path)), job, inputs)
+    return 0
 
 
-def check_output(output: str) -> None:
-    if output == streams.STDIO and sys.stdout is not None and sys.stdout.isatty():
-        raise click.UsageError("A model is not text; name a file for it with -o.")
+def _write_model(written: Written, job: Job, inputs: Sequence[str]) -> None:
+    if not written.needs_data_file:
+        with streams.writing(job.output) as file:
+            written.write(file)
+            note_dependencies(job, inputs)
+    elif job.output == streams.STDIO or files.is_stream(job.output):
+        raise click.UsageError("The model has external data, so -o must name a file to put it beside.")
+    else:
+        written.save_with_data(job.output, lambda data_path: note_dependencies(job, inputs, data_path))
 
 
-def note_dependencies(depfile: Optional[str], output: str, inputs: Sequence[str], *side_files: str) -> None:
-    if depfile is not None:
-        depfiles.write(depfile, {output: inputs}, side_files)
+def _table(conversion: Conversion) -> list[str]:
+    expanded, folded = conversion.expanded(), conversion.model.inference.folded
+    rows = [("expanded", "nodes", "into")] * bool(expanded)
+    rows += [(op, str(before), str(after)) for op, (before, after) in expanded.items()]
+    width = max((len(op) for op, _, _ in rows), default=0)
+    lines = [f"{op:{width}} {before:>6} {after:>6}" for op, before, after in rows] or [
+        "Nothing was expanded."
+    ]
+    if folded:
+        lines.append(f"{folded} node{'s' * (folded > 1)} depended only on sizes and constants, and went.")
+    opset, own = conversion.options.target.opset, conversion.model.opset
+    return lines + [f"The opset is now {opset}, and was {own}."] * (opset not in (None, own))
+
+
+def _growth(inputs: Sequence[str], size: int) -> list[str]:
+    before = sum(map(os.path.getsize, inputs))
+    if size < 1.5 * before or size - before < 2**16:
+        return []
+    return [f"The file has grown from {before / 1e6:.1f} MB to {size / 1e6:.1f} MB."]

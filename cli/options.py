@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any, Callable, Optional, TypeVar
+from collections.abc import Mapping
+from typing import Any, Callable, NamedTuple, Optional, TypeVar
 
 import click
 
@@ -55,12 +56,12 @@ def names(flag: str, help: str) -> Callable[[Command], Command]:
 
 
 def without(command: Command) -> Command:
-    return names("--without", "Take these primitives from the target.")(command)
+    return names("--without", "Take these primitives or ops from the target.")(command)
 
 
 def target(command: Command) -> Command:
     """`--target` and `--without`, which `expanding` resolves."""
-    help = "The back end: akg (the default), or a file that lists its primitives."
+    help = "The back end: a name from `gkernel targets`, or a file that lists its primitives or ONNX ops."
     return click.option("--target", callback=_note_target_file, metavar="NAME|FILE", help=help)(
         without(command)
     )
@@ -69,6 +70,63 @@ def target(command: Command) -> Command:
 def gradient(command: Command) -> Command:
     command = names("--wrt", "Give gradients for these inputs only.")(command)
     return names("--of", "Take gradients for these outputs only.")(command)
+
+
+def _sizes(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    """Each NAME=N or NAME=N,N,... A name may hold any character."""
+    is_shape = parameter.name == "input_shapes"
+    found: dict[str, Any] = {}
+    value = r"[\[(]?\s*(?:\d{1,18}(?:\s*[,x]\s*\d{1,18})*)?[\s,]*[\])]?" if is_shape else r"\d{1,18}"
+    for text in texts:
+        for piece in [text] if is_shape else re.sub(r"(=\s*\d+)\s*,", "\\1\0", text).split("\0"):
+            match = re.fullmatch(rf"\s*(.+?)\s*=\s*({value})\s*", piece)
+            if not match:
+                raise click.BadParameter(
+                    f"{piece!r} is not like {'x=1,3,224,224' if is_shape else 'batch=1'}."
+                )
+            numbers = tuple(map(int, re.findall(r"\d+", match[2])))
+            given = numbers if is_shape else numbers[0]
+            if found.setdefault(match[1], given) != given:
+                raise click.BadParameter(f"{match[1]!r} is given two values.")
+    return found
+
+
+def fixed_sizes(command: Command) -> Command:
+    shapes = "Fix the shape of a model's input."
+    command = click.option(
+        "--input-shape", "input_shapes", multiple=True, callback=_sizes, metavar="NAME=N,N", help=shapes
+    )(command)
+    dims = "Fix a named size of a model's inputs."
+    return click.option("--dim", "dims", multiple=True, callback=_sizes, metavar="NAME=N", help=dims)(command)
+
+
+opset = click.option("--opset", type=int, metavar="N", help="The version of ONNX's ops to write, from 11 up.")
+
+
+class Asked(NamedTuple):
+    """The options that say how to expand. What they mean depends on whether the input is a model."""
+
+    target: Optional[str] = None
+    without: tuple[str, ...] = ()
+    precision: Optional[str] = None
+    backward: bool = False
+    of: tuple[str, ...] = ()
+    wrt: tuple[str, ...] = ()
+    opset: Optional[int] = None
+    dims: Mapping[str, int] = {}
+    input_shapes: Mapping[str, tuple[int, ...]] = {}
+
+    @classmethod
+    def taken_from(cls, parameters: dict[str, Any], **others: Any) -> Asked:
+        return cls(**{name: parameters.pop(name) for name in cls._fields if name in parameters}, **others)
+
+    def for_json(self) -> Options:
+        """For a request or a composite graph that is to give a composite graph."""
+        if self.dims or self.input_shapes:
+            raise click.UsageError("--dim and --input-shape go with an ONNX model.")
+        if self.opset is not None:
+            raise click.UsageError("--opset goes with an ONNX model, or with a target that reads ONNX.")
+        return expanding(self.precision, self.target, self.without, self.backward, self.of, self.wrt)
 
 
 def expanding(

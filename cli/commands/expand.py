@@ -1,5 +1,4 @@
-from importlib import import_module
-from typing import Any, Optional
+from typing import Any
 
 import click
 
@@ -11,26 +10,22 @@ from ..expanding import Job, carry_out, job_parameters
 @job_parameters
 @options.target
 @options.precision
+@options.opset
+@options.fixed_sizes
 @click.option("--partial", is_flag=True, help="Write a model with the nodes that cannot be expanded left in.")
-def expand(
-    target: Optional[str], without: "tuple[str, ...]", precision: Optional[str], partial: bool, **fields: Any
-) -> int:
+def expand(partial: bool, **parameters: Any) -> int:
     """Expand a request, a whole graph or an ONNX model.
+
+    The target decides what is written: a composite graph for a list of primitives, and a model for a
+    list of ONNX ops. It is akg by default, and onnx for a model.
 
     \b
     Examples:
       gkernel expand norm.json -o graph.json
       gkernel expand --lines < requests.jsonl > graphs.jsonl
       gkernel expand kernels/ --out-dir build/graphs
-      gkernel expand block.json --target my-chip.json
-      gkernel expand model.onnx -o portable.onnx
+      gkernel expand model.onnx -o portable.onnx --opset 13
+      gkernel expand model.onnx -o graph.json --target my-chip.json --dim batch=1
     """
-    job = Job(**fields)
-    if not any(path.lower().endswith(".onnx") for path in job.paths):
-        if partial:
-            raise click.UsageError("--partial goes with an ONNX model.")
-        return carry_out(job, options.expanding(precision, target, without))
-    if len(job.paths) > 1 or job.lines or job.out_dir is not None or job.pretty or precision:
-        raise click.UsageError("A model goes alone, without --lines, --out-dir, --pretty or --precision.")
-    expand_model_file = import_module("expanders.cli.models").expand_model_file
-    return int(expand_model_file(job.paths[0], job.output, target, without, partial, job.depfile))
+    asked = options.Asked.taken_from(parameters)
+    return carry_out(Job(**parameters), asked, partial)

@@ -45,7 +45,7 @@ class Derived:
     """
 
     def __init__(
-        self, derive: Callable[[Request], Any], attrs: tuple[str, ...] = (), subject: object = None
+        self, derive: Callable[[Any], Any], attrs: tuple[str, ...] = (), subject: object = None
     ) -> None:
         self.derive = derive
         self.attrs = attrs
@@ -101,6 +101,25 @@ def _integers_from(lowest: int) -> AttrAnnotation:
     )
 
 
+def one_of(values: tuple[Any, ...]) -> AttrAnnotation:
+    """What `Literal` means."""
+    description = " or ".join(map(str, values))
+    return _restricted(
+        description, {"enum": list(values)}, lambda value: value, lambda value: value in values
+    )
+
+
+def list_of(element: AttrAnnotation) -> AttrAnnotation:
+    def convert(values: Any) -> tuple[Any, ...]:
+        if not isinstance(values, (list, tuple)):
+            raise TypeError
+        return tuple(map(element.convert, values))
+
+    return AttrAnnotation(
+        f"a list, each {element.description}", {"type": "array", "items": element.schema}, convert
+    )
+
+
 def choice(codes: dict[str, int]) -> AttrAnnotation:
     """One of these words, or the code that later MindSpore releases send for it."""
     words: dict[object, str] = {
@@ -139,6 +158,8 @@ def _format(attr: str, value: Any) -> str:
     raise InvalidRequest(f"{attr} must be a format, such as {codes}, got {brief(value)}", ("attr", attr))
 
 
+ANY_INPUT = InputAnnotation("any", dtypes.ALL)
+ANY_ATTR = AttrAnnotation("any value", {}, lambda value: value)
 FLOAT_INPUT = InputAnnotation("float", dtypes.FLOATS)
 PLAIN_ATTRS: dict[Any, AttrAnnotation] = {
     bool: AttrAnnotation("true or false", {"type": "boolean"}, conversions.boolean),
@@ -155,7 +176,7 @@ Integral = Annotated[Tensor, InputAnnotation("integer", dtypes.INTEGERS)]
 Logical = Annotated[Tensor, InputAnnotation("bool", dtypes.BOOLS)]
 Complex = Annotated[Tensor, InputAnnotation("complex", dtypes.COMPLEXES)]
 ComplexOrFloat = Annotated[Tensor, InputAnnotation("complex or float", dtypes.INEXACT)]
-AnyTensor = Annotated[Tensor, InputAnnotation("any", dtypes.ALL)]
+AnyTensor = Annotated[Tensor, ANY_INPUT]
 
 Axis = Annotated[
     int,

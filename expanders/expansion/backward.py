@@ -1,18 +1,21 @@
-"""The backward graph of an op. It is an op like any other, so it gets the same precision and layout."""
+"""Backward graphs. That of an op is an op like any other, so it gets the same precision and layout."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from expanders.expansion.call import Call
+from expanders.expansion.call import Call, forced_precision
 from expanders.expansion.listed import traced
 from expanders.expansion.names import input_names, output_names
 from expanders.expansion.op import Op, formula_of
+from expanders.expansion.options import Options
 from expanders.expansion.pipeline import as_results, expand_call
 from expanders.ir import dtypes
-from expanders.ir.graph import Graph
+from expanders.ir.builder import Builder
+from expanders.ir.graph import Graph, built
 from expanders.ir.node import Node
+from expanders.ir.rewrite import inline
 from expanders.ir.tensor import Tensor
 from expanders.passes.gradient import backpropagate
 from expanders.support.errors import Declined, ExpanderError, InvalidSetting, cut
@@ -55,6 +58,34 @@ def differentiate(call: Call, forward: Graph, of: Sequence[int], wrt: Sequence[i
             is_own = error.subject[0] == "input_desc" and error.subject[1:2] < (len(inputs),)
             error.subject = error.subject if is_own else None
         raise
+
+
+def backward_of_graph(
+    forward: Graph, output_names: Sequence[str], options: Options, names: Collection[str]
+) -> tuple[Graph, list[str]]:
+    """The backward graph, its fused nodes still whole, and its outputs' names, none among `names`."""
+    wrt = chosen("the graph", "input", [x.name for x in forward.inputs], forward.inputs, options.wrt)
+    of = chosen("the graph", "output", output_names, forward.outputs, options.of)
+    taken = set(names)
+
+    def gradient_name(name: str) -> str:
+        name = f"grad_{name}"
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        return name
+
+    types = forward.output_types
+    seeds = [Tensor(*types[at][:3]) for at in of]
+    for seed, at in zip(seeds, of):
+        seed.name = gradient_name(output_names[at])
+    inputs = [forward.inputs[at] for at in wrt]
+    is_half = forced_precision(options.precision, options.target, forward.inputs) == "float16"
+    with Builder("float16" if is_half else "float32") as builder:
+        results, _ = inline(forward, forward.inputs)
+        gradients = backpropagate([results[at] for at in of], seeds, inputs)
+    graph = built(builder, [*forward.inputs, *seeds], gradients, [x.format for x in inputs])
+    return graph, [gradient_name(x.name) for x in inputs]
 
 
 def require_no_writes(graph: Graph, owner: str) -> None:

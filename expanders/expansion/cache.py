@@ -17,7 +17,7 @@ import orjson
 from expanders.expansion import catalogue
 from expanders.expansion.op import Op
 from expanders.expansion.options import Options
-from expanders.expansion.requests import expand_request
+from expanders.expansion.request_source import expand_request
 from expanders.ir import shapes, sizes
 from expanders.ir.formats import BLOCK, DEFAULT, FRACTAL_NZ, canonical
 from expanders.ir.node import TensorType

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from expanders.expansion import cache, catalogue
 from expanders.expansion.call import Call
 from expanders.expansion.op import MixedPrecisionType, Op
 from expanders.expansion.options import DEFAULTS, Options
-from expanders.expansion.requests import expand_request
+from expanders.expansion.request_source import expand_request
 from expanders.support import log
 from expanders.support.errors import (
     Declined,
@@ -30,7 +31,9 @@ from expanders.wire.graph import CompositeGraph
 class Expansion(NamedTuple):
     # None where the document is a composite graph.
     call: Call | None
+    # For a target that reads ONNX, its nodes are ONNX's.
     graph: CompositeGraph
+    output_names: Sequence[str] = ()
 
 
 def expand(
@@ -75,13 +78,10 @@ def expand_with(cell: Op, expand_info: Json) -> CompositeGraph:
     return expansion_of(info if flat else {"expand_info": info}, cell=cell).graph
 
 
-def expansion_of(
-    document: Any, options: Options = DEFAULTS, source: str = "", cell: Op | None = None
-) -> Expansion:
-    """`source` names the document's file in warnings."""
+def expansion_of(document: Any, options: Options = DEFAULTS, cell: Op | None = None) -> Expansion:
     try:
         if cell is None and is_graph(document):
-            return Expansion(None, _expand_graph(document, options, source))
+            return Expansion(None, *_expand_graph(document, options))
         cell = _validated(document, cell)
         return Expansion(*expand_request(cell, wire.read(document), options))
     except ExpanderError as error:
@@ -89,10 +89,10 @@ def expansion_of(
         raise
 
 
-def reply_to(document: Any, options: Options = DEFAULTS, source: str = "") -> bytes:
+def reply_to(document: Any, options: Options = DEFAULTS) -> bytes:
     """The JSON of the graph that `expansion_of` gives, sooner where many requests are alike."""
     if is_graph(document):
-        return expansion_of(document, options, source).graph.to_json().encode()
+        return expansion_of(document, options).graph.to_json().encode()
     try:
         cell = _validated(document)
         return cache.reply(cell, document, options)
@@ -101,11 +101,11 @@ def reply_to(document: Any, options: Options = DEFAULTS, source: str = "") -> by
         raise
 
 
-def _expand_graph(document: Json, options: Options, source: str) -> CompositeGraph:
-    from expanders.expansion.composite import expand_composite
+def _expand_graph(document: Json, options: Options) -> tuple[CompositeGraph, list[str]]:
+    from expanders.expansion.graph_source import expand_graph
     from expanders.wire.loading import load
 
-    return expand_composite(load(document), options)
+    return expand_graph(load(document), options)
 
 
 def _validated(document: Any, cell: Op | None = None) -> Op:

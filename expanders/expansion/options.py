@@ -15,5 +15,10 @@ class Options(NamedTuple):
     of: "Optional[tuple[str, ...]]" = None
     wrt: "Optional[tuple[str, ...]]" = None
 
+    def on(self, process: str) -> "Options":
+        """With the target as it is for one `process`."""
+        target = self.target.on(process)
+        return self if target is self.target else self._replace(target=target)
+
 
 DEFAULTS = Options()

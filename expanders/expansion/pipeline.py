@@ -1,10 +1,9 @@
-"""The order of the passes: trace an op, round its results once, lay them out; lower, and finalize."""
+"""An op's body: its formula traced, its results rounded once, and its tensors laid out."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from expanders.expansion import catalogue
 from expanders.expansion.call import Call
 from expanders.expansion.contract import checked_formats, result_dtypes
 from expanders.expansion.listed import substituted
@@ -18,9 +17,7 @@ from expanders.ir.shapes import Shape
 from expanders.ir.sizes import Size, UnknownSize
 from expanders.ir.tensor import Tensor
 from expanders.passes import precision
-from expanders.passes.finalize import defer_writes, finalize
 from expanders.support.errors import ExpanderError, InvalidDefinition, blame_plugin
-from expanders.targets.target import Target
 
 
 def expand_call(call: Call) -> Graph:
@@ -69,36 +66,6 @@ def expand_call(call: Call) -> Graph:
         raise
 
 
-def finish(graph: Graph, target: Target, chains_writes: bool = False, forced: str | None = None) -> Graph:
-    """The reply for a target. It takes the graph over."""
-    if not target.takes(graph):
-        from expanders.passes.lower import lower
-
-        try:
-            graph = lower(target.prepare(graph), target, precision=forced)
-        except ExpanderError as error:
-            is_a_requests = isinstance(error, UnknownSize) and not error.origin
-            error.subject = _input_with(error.subject, graph.inputs) if is_a_requests else None
-            raise
-    return finalize(graph, target, chains_writes)
-
-
-def vet(call: Call, target: Target) -> None:
-    if call.cell.name in target.vetted and catalogue.is_builtin(call.cell):
-        target.vet(call.cell.name, call.inputs, call.attrs, call.precision)
-
-
-def reply_for(call: Call, graph: Graph, target: Target) -> Graph:
-    if not catalogue.is_builtin(call.cell):
-        graph = defer_writes(graph, target)
-    reply = finish(graph, target, call.cell.chains_writes, call.precision)
-    if call.attr_inputs:
-        count = len(call.inputs)
-        unused = [Tensor(shape, dtype, format) for shape, dtype, format, _ in call.attr_inputs]
-        reply.inputs = [*reply.inputs[:count], *unused, *reply.inputs[count:]]
-    return reply
-
-
 def as_results(cell: Op, returned: object) -> Sequence[Tensor]:
     if isinstance(returned, Tensor):
         return (returned,)
@@ -123,7 +90,7 @@ def _in_request_terms(
                 error.reason = error.reason.replace("axis", name, 1)
                 return name
     elif isinstance(error, UnknownSize):
-        return _input_with(subject, stored)
+        return input_with(subject, stored)
     elif isinstance(subject, tuple) and isinstance(subject[0], Node):
         tensor, field = subject
         sources = reachable(nodes, [tensor])
@@ -136,7 +103,7 @@ def _in_request_terms(
     return None
 
 
-def _input_with(size: object, inputs: Sequence[Tensor]) -> object:
+def input_with(size: object, inputs: Sequence[Tensor]) -> object:
     names = size.names() if isinstance(size, Size) else set()
     for position, tensor in enumerate(inputs):
         if any(isinstance(each, Size) and each.names() & names for each in tensor.shape):

@@ -2,9 +2,22 @@
 
 import inspect
 from collections.abc import Sequence
-from typing import Annotated, Any, Callable, NamedTuple, Optional, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Callable,
+    Literal,
+    NamedTuple,
+    Optional,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from expanders.expansion.annotations import (
+    ANY_ATTR,
+    ANY_INPUT,
     FLOAT_INPUT,
     PLAIN_ATTRS,
     Alias,
@@ -12,6 +25,8 @@ from expanders.expansion.annotations import (
     Derived,
     FlatDefault,
     InputAnnotation,
+    list_of,
+    one_of,
 )
 from expanders.ir import dtypes
 from expanders.ir.node import Attrs, TensorType
@@ -70,8 +85,13 @@ class Output(NamedTuple):
 
 
 class OpSignature:
-    def __init__(self, op: str, construct: Callable[..., Any], returns: str) -> None:
-        self.op = op
+    """An op's bare `Tensor` is a float tensor. An adapter's is any, and so is an attr that it leaves open."""
+
+    def __init__(
+        self, op: str, construct: Callable[..., Any], returns: str, is_adapter: bool = False
+    ) -> None:
+        self.op, self._is_adapter = op, is_adapter
+        self.takes_other_attrs = False
         self.inputs: list[Input] = []
         self.attrs: dict[str, Attr] = {}
         self.derived: dict[str, Derived] = {}
@@ -108,18 +128,23 @@ class OpSignature:
         name = parameter.name
         default = REQUIRED if parameter.default is parameter.empty else parameter.default
         if parameter.kind is parameter.VAR_KEYWORD:
+            self.takes_other_attrs = True
             return
         if hint is None:
             is_input = parameter.kind is not parameter.KEYWORD_ONLY and default in (REQUIRED, None)
             hint = Tensor if is_input else float if default in (REQUIRED, None) else type(default)
+            hint = Any if self._is_adapter and not is_input else hint
         annotation, *extras = _annotations_of(hint)
+        if self._is_adapter:
+            annotation = ANY_INPUT if annotation is FLOAT_INPUT else annotation or ANY_ATTR
         if (
             isinstance(annotation, InputAnnotation)
             and parameter.kind is not parameter.KEYWORD_ONLY
             and not self.attrs
         ):
             variadic = parameter.kind is parameter.VAR_POSITIONAL
-            self.inputs.append(Input(name, annotation, default is not REQUIRED, variadic))
+            is_optional = default is not REQUIRED or (self._is_adapter and _allows_none(hint))
+            self.inputs.append(Input(name, annotation, is_optional, variadic))
         elif isinstance(annotation, AttrAnnotation):
             self.attrs[name] = Attr(name, annotation, default, extras)
         elif isinstance(annotation, Derived):
@@ -218,6 +243,10 @@ class OpSignature:
         ]
 
 
+def _allows_none(hint: Any) -> bool:
+    return type(None) in get_args(get_args(hint)[0] if get_origin(hint) is Annotated else hint)
+
+
 def _annotations_of(hint: Any) -> "list[Any]":
     """What the hint says that the parameter takes, then what else it says of it."""
     origin, arguments = get_origin(hint), get_args(hint)
@@ -227,5 +256,9 @@ def _annotations_of(hint: Any) -> "list[Any]":
         return [*(stated[-1:] or _annotations_of(arguments[0])), *extras]
     if type(None) in arguments and origin not in (tuple, list):
         return _annotations_of(Union[tuple(each for each in arguments if each is not type(None))])
+    if origin is Literal:
+        return [one_of(arguments)]
+    if origin in (tuple, list) and arguments and arguments[0] in (float, str):
+        return [list_of(PLAIN_ATTRS[arguments[0]])]
     base = origin or hint
     return [FLOAT_INPUT if base is Tensor else PLAIN_ATTRS.get(tuple if base is list else base)]

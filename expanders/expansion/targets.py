@@ -22,16 +22,40 @@ from expanders.wire import schema
 from expanders.wire.document import MAX_REQUEST_BYTES, Json, parse, require_object
 
 BUILT_IN = {"akg": AKG}
+# These depend on a model's opset, and the `onnx` extra makes them.
+FOR_ONNX = {
+    "onnx": "the ops that are standard at a model's opset (the default for models)",
+    "onnx-core": "those, less the fused ones",
+}
+# Target files that come with the package, each named for a runtime.
+_RUNTIMES = os.path.join(os.path.dirname(os.path.dirname(__file__)), "targets", "runtimes")
 
 _OF_A_TARGET = ("dtypes", "max_rank", "broadcast")
 _OF_AN_ENTRY = ("dtypes", "max_rank", "only", "max_axes")
 
 
 def resolve(target: Any = None, without: Iterable[str] = ()) -> Target:
-    """Raises InvalidSetting for a bad file or a name that does not exist."""
-    found = _find(target)
-    lacking = [name if found.opset else _known_name(name, "--without") for name in without]
+    """A target that reads composite graphs. Raises InvalidSetting for any other, and for a bad one."""
+    found = None if _is_for_onnx(target) else find(target)
+    if found is None or found.opset is not None:
+        name = found.name if found else target
+        raise InvalidSetting(f"target {name} reads ONNX, which only `expand`, `grad` and `export` write")
+    lacking = [_known_name(name, "--without") for name in without]
     return found.without(lacking) if lacking else found
+
+
+def reads_onnx(target: Any) -> bool:
+    return _is_for_onnx(target) or find(target).opset is not None
+
+
+def _is_for_onnx(target: Any) -> bool:
+    return isinstance(target, str) and target.strip().lower() in FOR_ONNX
+
+
+def runtimes() -> dict[str, str]:
+    """The path of each runtime's target file."""
+    names = os.listdir(_RUNTIMES) if os.path.isdir(_RUNTIMES) else ()
+    return {name.removesuffix(".json"): os.path.join(_RUNTIMES, name) for name in sorted(names)}
 
 
 def as_file(target: Target) -> Json:
@@ -53,7 +77,8 @@ def _as_keys(limits: Limits) -> Json:
     return {key: value for key, value in keys.items() if getattr(limits, key) != getattr(NO_LIMITS, key)}
 
 
-def _find(target: Any) -> Target:
+def find(target: Any) -> Target:
+    """One that lists ONNX ops is only read here: the `onnx` extra makes it whole."""
     if target is None or isinstance(target, Target):
         return target or AKG
     if isinstance(target, dict):
@@ -63,8 +88,10 @@ def _find(target: Any) -> Target:
     path = os.fspath(target)
     if isinstance(target, str) and path.lower() in BUILT_IN:
         return BUILT_IN[path.lower()]
+    if isinstance(target, str) and (shipped := runtimes().get(path.lower())):
+        return _read(parse(files.read(shipped, MAX_REQUEST_BYTES)), path.lower())
     if not os.path.exists(path):
-        names = ", ".join(BUILT_IN)
+        names = ", ".join([*BUILT_IN, *FOR_ONNX, *runtimes()])
         raise InvalidSetting(f"target {brief(path)} is neither a file nor a built-in target ({names})")
     try:
         document = parse(files.read(path, MAX_REQUEST_BYTES))

@@ -61,6 +61,10 @@ class Primitive:
     has_effect = False
     # Whether two nodes with the same operands and attrs are one.
     is_repeatable = True
+    # Every target takes it as it is: an array constant, or a node of a model that is to be left in.
+    is_opaque = False
+    # The graphs that it holds, such as the branches of an If.
+    subgraphs: tuple[Any, ...] = ()
 
     simplifications: tuple[NodeRule, ...] = ()
 

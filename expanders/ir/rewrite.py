@@ -70,7 +70,7 @@ def _shared(constant: Tensor, builder: Builder) -> Tensor:
 
 def _hand_on(node: Tensor, results: Sequence[Tensor], new_nodes: Sequence[Tensor]) -> None:
     for new in new_nodes:
-        new.origin = node.origin
+        new.origin = new.origin or node.origin
     for old, new in zip(node.results, results):
         if new.primitive is not None and not new.name:
             new.name = old.name

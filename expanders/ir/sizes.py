@@ -21,6 +21,7 @@ WHEN_WRITTEN, AT_RUN_TIME, NEVER = range(3)
 _MOST_BROADCAST = 16
 
 _serial = count()
+_fresh_names = [-1]
 _assumed: ContextVar[list[tuple[Any, Any]] | None] = ContextVar("assumed", default=None)
 
 
@@ -249,6 +250,39 @@ def named(name: str) -> Any:
 def unknown(label: str = "") -> Any:
     """A new size that no attr in a reply can state: a request's -1. Later ones sort after earlier ones."""
     return _leaf(f"?{next(_serial):016}", NEVER, 1, label)
+
+
+def fresh() -> Any:
+    """A size that the graph learns when it runs, and that is not known to equal any other."""
+    return named(f"?{_next_fresh():012}")
+
+
+def leading() -> Any:
+    """Stands for all the leading axes of a tensor of unknown rank, however many they are."""
+    return named(f"...{_next_fresh():012}")
+
+
+def _next_fresh() -> int:
+    _fresh_names[0] = serial = next(_serial)
+    return serial
+
+
+def last_fresh() -> int:
+    """It changes whenever `fresh` or `leading` gives a name."""
+    return _fresh_names[0]
+
+
+def is_fresh(size: Size) -> bool:
+    return size.name.startswith("?")
+
+
+def is_leading(size: object) -> bool:
+    return isinstance(size, Size) and size.name.startswith("...")
+
+
+def key(size: Any) -> Any:
+    """Equal only for the same expression, which `==` is not."""
+    return frozenset(size.terms.items()) if isinstance(size, Size) else size
 
 
 def placeholder(name: str) -> Any:

@@ -82,7 +82,7 @@ def _span(size: int, part: slice) -> Span:
     if are_numbers and type(size) is int:
         taken = range(size)[part]
         span = taken.start, taken.stop if taken.stop >= 0 else -size - 1, taken.step
-        if not taken:
+        if size and not taken:
             raise Declined(f"the result must have elements, and this slice of {size} has none")
         return span
     start, stop, step = bounds

@@ -21,10 +21,9 @@ for _package in ("onnx", "onnx_ir", "safetensors"):
         raise MissingExtra(_package)
 
 # Ours are declared before a plugin can declare any, so that a plugin's stands over them.
-from expanders.onnx import adapters  # noqa: E402, F401
+from expanders.onnx import ops  # noqa: E402, F401
 from expanders.onnx.adapting import adapter  # noqa: E402
-from expanders.onnx.expansion import expand_model  # noqa: E402
-from expanders.onnx.exporting import export  # noqa: E402
+from expanders.onnx.models import expand_model, export  # noqa: E402
 from expanders.onnx.steps import shaped, standard, trailing  # noqa: E402
 
 __all__ = ["adapter", "expand_model", "export", "shaped", "standard", "trailing"]

@@ -1,127 +1,132 @@
-"""Function bodies, inlined by ONNX's own inliner on a copy of the nodes that has no weights."""
+"""The bodies of a model's own functions, and of the ops that ONNX defines by one."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Callable
+from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
-import onnx.inliner
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TypeProto, ValueInfoProto
+import onnx
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
 
+from expanders.ir.graph import Graph
+from expanders.ir.node import TensorType
 from expanders.onnx import protos
-from expanders.support.errors import Declined, InvalidGraph
+from expanders.onnx.nodes import Frame, OnnxOp
+from expanders.onnx.protos import STANDARD, Operator
+from expanders.onnx.reader import Reader, check_opset
+from expanders.support.errors import InvalidGraph
+
+# A function's domain, name and overload.
+FunctionId = tuple[str, str, str]
 
 
-def inline_local_functions(model: ModelProto, must_go: Callable[[NodeProto], bool]) -> None:
-    """Inlines the functions that hold a node which must go, since only a call gives it types and attrs."""
-    bodies: dict[protos.OpId, list[NodeProto]] = {}
-    for function in model.functions:
-        bodies.setdefault((function.domain, function.name), []).extend(protos.nested(function.node))
-    chosen: set[protos.OpId] = set()
-    while more := {
-        name
-        for name, nodes in bodies.items()
-        if name not in chosen and any(must_go(node) or protos.op_id(node) in chosen for node in nodes)
-    }:
-        chosen |= more
-    opsets = protos.opsets_of(model)
-    chosen -= {(each.domain, each.name) for each in model.functions if not _means_the_same(each, opsets)}
-    calls = {name: set(map(protos.op_id, bodies[name])) for name in chosen}
-    # Callers go first, so that each call is seen with its attrs, and can be given the defaults of the others.
-    while chosen:
-        outermost = chosen.difference(*(calls[name] for name in chosen))
-        if not outermost:
-            raise InvalidGraph("one of the model's functions calls itself")
-        _inline(model, outermost)
-        chosen -= outermost
+def called_by(node: NodeProto) -> FunctionId:
+    return node.domain, node.op_type, node.overload
 
 
-def _means_the_same(function: FunctionProto, opsets: Mapping[str, int]) -> bool:
-    """Whether its nodes do, at the model's opsets."""
-    own = protos.opsets_of(function)
-    pairs = (
-        [protos.schema_of(node, each) for each in (own, {**own, **opsets})]
-        for node in protos.nested(function.node)
-    )
-    return all(
-        (first and first.since_version) == (second and second.since_version) for first, second in pairs
-    )
+class Functions:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self.own = {(each.domain, each.name, each.overload): each for each in reader.model.functions}
+        nodes = {name: list(protos.nested(function.node)) for name, function in self.own.items()}
+        calls = {
+            name: [each for each in map(called_by, body) if each in nodes] for name, body in nodes.items()
+        }
+        # For each function, with all that it calls inlined: how many nodes it has, and their ops.
+        self.counts: dict[FunctionId, int] = {}
+        self.operators: dict[FunctionId, set[Operator]] = {}
+        try:
+            order = list(TopologicalSorter(calls).static_order())
+        except CycleError:
+            raise InvalidGraph("one of the model's functions calls itself") from None
+        for name in order:
+            opsets = self._opsets(self.own[name])
+            self.counts[name] = len(nodes[name]) + sum(self.counts[each] for each in calls[name])
+            self.operators[name] = {
+                protos.operator_of(node, opsets) for node in nodes[name] if called_by(node) not in nodes
+            }.union(*[self.operators[each] for each in calls[name]])
+        self._bodies: dict[int, Graph] = {}
+        self._instances: dict[tuple[bytes, bytes], GraphProto] = {}
+
+    def _opsets(self, function: FunctionProto) -> dict[str, int]:
+        return {**self._reader.opsets, **protos.opsets_of(function)}
+
+    def name_of(self, op: OnnxOp) -> FunctionId | None:
+        """The model's own function that the node calls, unless an adapter stands for it."""
+        name = called_by(op.proto) if op.proto and not (op.adapter or op.subgraphs) else None
+        return name if name in self.own else None
+
+    def body(self, op: OnnxOp, origin: int) -> Graph | None:
+        """What the node calls, as a graph of the node's operands and results."""
+        if origin not in self._bodies:
+            name = self.name_of(op)
+            function = self.own[name] if name else _standard_function(op)
+            if function is None or op.proto is None:
+                return None
+            opsets = self._opsets(function)
+            check_opset(opsets[STANDARD])
+            self._bodies[origin] = self._reader.read(Frame("", self._instance(op.proto, function)), opsets)
+        return self._bodies[origin]
+
+    def _instance(self, node: NodeProto, function: FunctionProto) -> GraphProto:
+        call = NodeProto()
+        call.CopyFrom(node)
+        call.name = ""
+        call.input[:] = [name and f"input {at}" for at, name in enumerate(node.input)]
+        call.output[:] = [f"output {at}" for at in range(len(function.output))]
+        wanted = [new for new, name in zip(call.output, node.output) if name]
+        if len(node.input) > len(function.input) or len(wanted) < sum(map(bool, node.output)):
+            raise InvalidGraph(f"a call of {function.name} has more inputs or outputs than the function")
+        key = call.SerializeToString() + str(wanted).encode(), function.SerializeToString()
+        if key not in self._instances:
+            sides = ([ValueInfoProto(name=name) for name in names if name] for names in (call.input, wanted))
+            model = ModelProto(
+                ir_version=onnx.IR_VERSION,
+                opset_import=function.opset_import,
+                functions=[function],
+                graph=GraphProto(node=[call], input=next(sides), output=next(sides)),
+            )
+            self._instances[key] = _inlined(model)
+        return self._instances[key]
 
 
-def _inline(model: ModelProto, names: set[protos.OpId]) -> None:
-    graph = model.graph
-    places = [at for at, each in enumerate(model.functions) if (each.domain, each.name) in names]
-    chosen = [model.functions[at] for at in places]
-    opsets = protos.opsets_of(model)
-    for stated in (each for function in chosen for each in function.opset_import):
-        if protos.domain_of(stated.domain) not in opsets:
-            model.opset_import.append(stated)
-        stated.version = opsets.setdefault(protos.domain_of(stated.domain), stated.version)
-    defaults = {(each.domain, each.name, each.overload): each.attribute_proto for each in chosen}
-    for node in protos.nested(graph.node):
-        if protos.op_id(node) in names:
-            _add_defaults(node, defaults.get((node.domain, node.op_type, node.overload), ()))
-    given = [ValueInfoProto(name=name) for name in sorted(protos.given_names(graph))]
-    skeleton = ModelProto(
-        ir_version=model.ir_version,
-        opset_import=model.opset_import,
-        functions=chosen,
-        graph=GraphProto(node=graph.node, input=given, output=graph.output, value_info=graph.value_info),
-    )
+def _inlined(model: ModelProto) -> GraphProto:
+    import onnx_ir as ir
+    from onnx_ir.passes.common import InlinePass, NameFixPass
+
     try:
-        inlined = onnx.inliner.inline_selected_functions(skeleton, sorted(names))
-    except (RuntimeError, onnx.checker.ValidationError) as error:
-        raise InvalidGraph(f"the model's functions cannot be inlined: {error}") from None
-    del graph.node[:]
-    graph.node.extend(inlined.graph.node)
-    still_called = set(map(protos.op_id, protos.all_nodes(model)))
-    for at in reversed(places):
-        if (model.functions[at].domain, model.functions[at].name) not in still_called:
-            del model.functions[at]
+        inlined = NameFixPass()(InlinePass()(ir.from_proto(model))).model
+        graph: GraphProto = ir.to_proto(inlined.graph)
+    except (RuntimeError, ValueError) as error:
+        raise InvalidGraph(f"the function {model.functions[0].name} cannot be inlined: {error}") from None
+    return graph
 
 
-def _add_defaults(node: NodeProto, defaults: Iterable[AttributeProto]) -> None:
-    """The inliner passes over them, so the body's own ops would fall back on theirs."""
-    given = {attr.name for attr in node.attribute}
-    node.attribute.extend(attr for attr in defaults if attr.type and attr.name not in given)
-
-
-def has_body(node: NodeProto, opsets: Mapping[str, int]) -> bool:
-    schema: Any = protos.schema_of(node, opsets)
-    return schema is not None and bool(schema.has_function or schema.has_context_dependent_function)
-
-
-def body_of(
-    node: NodeProto, opsets: Mapping[str, int], types: Mapping[str, TypeProto], fresh: Callable[[str], str]
-) -> list[NodeProto]:
-    """The nodes by which ONNX defines a standard op. `fresh` gives a name that the model does not have."""
-    outside = sorted(protos.reads(node))
-    graph = GraphProto(
-        node=[node],
-        input=[ValueInfoProto(name=name, type=types[name]) for name in outside],
-        output=[ValueInfoProto(name=name) for name in node.output if name],
-    )
-    schema: Any = protos.schema_of(node, opsets)
-    _add_defaults(graph.node[0], (each.default_value for each in schema.attributes.values()))
-    model = ModelProto(ir_version=onnx.IR_VERSION, opset_import=protos.imports_of(opsets), graph=graph)
-    try:
-        inlined = onnx.inliner.inline_selected_functions(
-            model, [protos.op_id(node)], inline_schema_functions=True
+def _standard_function(op: OnnxOp) -> FunctionProto | None:
+    schema: Any = op.operator.schema
+    if schema is None or op.adapter or op.subgraphs or op.proto is None:
+        return None
+    versions = schema.function_opset_versions or schema.context_dependent_function_opset_versions
+    if not versions or not all(each.dtype for each in op.use.types):
+        return None
+    version = max((each for each in versions if each <= op.operator.opset), default=min(versions))
+    if schema.function_opset_versions:
+        text = schema.get_function_with_opset_version(version)
+    else:
+        types = [each.SerializeToString() for each in _type_protos(op.use.inputs, op.use.types)]
+        text = schema.get_context_dependent_function_with_opset_version(
+            version, op.proto.SerializeToString(), types
         )
-    except (RuntimeError, onnx.checker.ValidationError) as error:
-        raise Declined(f"ONNX's function body cannot be inlined: {error}") from None
-    if any(protos.op_id(each) == protos.op_id(node) for each in inlined.graph.node):
-        raise Declined("ONNX has no function body for it at the model's opset")
-    _rename(inlined, {"", *outside, *node.output}, lambda name: fresh(f"{node.name or node.op_type}/{name}"))
-    return list(inlined.graph.node)
+    function: FunctionProto = FunctionProto.FromString(text)
+    function.domain, function.name = op.proto.domain, op.proto.op_type
+    # The inliner knows nothing of the schema's defaults.
+    defaults = [each.default_value for each in schema.attributes.values() if each.default_value.type]
+    function.attribute[:] = sorted({*function.attribute} - {each.name for each in defaults})
+    function.attribute_proto.extend(defaults)
+    return function if function.node else None
 
 
-def _rename(model: ModelProto, kept: set[str], fresh: Callable[[str], str]) -> None:
-    names = {name: fresh(name) for name in sorted(protos.all_names(model) - kept)}
-    for node in protos.all_nodes(model):
-        node.name = node.name and fresh(node.name)
-        node.input[:] = [names.get(name, name) for name in node.input]
-        node.output[:] = [names.get(name, name) for name in node.output]
-    for graph in protos.all_graphs(model):
-        for value in (*graph.input, *graph.output, *graph.value_info, *graph.initializer):
-            value.name = names.get(value.name, value.name)
+def _type_protos(given: Sequence[bool], types: Sequence[TensorType]) -> list[onnx.TypeProto]:
+    known = iter([protos.type_proto(each.dtype, protos.numbers_in(each.shape)) for each in types])
+    return [next(known) if is_given else onnx.TypeProto() for is_given in given]

@@ -1,46 +1,134 @@
-"""Reading ONNX's protos: dtypes, attrs, schemas, and everything that is nested in a model."""
+"""ONNX's protos: dtypes, types, schemas, and everything that is nested in a model."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper
+from onnx.defs import OpSchema
 
-from expanders.support.errors import InvalidGraph, brief
+from expanders.ir import sizes
+from expanders.ir.arrays import numpy_dtype
+from expanders.ir.shapes import UNKNOWN_RANK, Shape
+from expanders.support.errors import InvalidGraph
 
 STANDARD = ""
 MICROSOFT = "com.microsoft"
 
-# An op's domain and name.
-OpId = tuple[str, str]
+# Before this one, operands broadcast by other rules.
+OLDEST_OPSET = 7
+# What `standard()` means by an op is what it means at this opset.
+NEWEST_OPSET = min(29, onnx.defs.onnx_opset_version())
+
+_CONTAINERS = {"sequence": helper.make_sequence_type_proto, "optional": helper.make_optional_type_proto}
+
+
+class Operator(NamedTuple):
+    """An op as one version of its domain has it."""
+
+    domain: str
+    op_type: str
+    opset: int
+
+    @property
+    def title(self) -> str:
+        return f"{self.domain}.{self.op_type}" if self.domain else self.op_type
+
+    @property
+    def schema(self) -> OpSchema | None:
+        """None unless the op is standard at this opset."""
+        return _schema(self)
+
+
+@cache
+def _schema(operator: Operator) -> OpSchema | None:
+    try:
+        return onnx.defs.get_schema(operator.op_type, min(max(operator.opset, 0), 2**31 - 1), operator.domain)
+    except onnx.defs.SchemaError:
+        return None
+
+
+def formal_at(
+    parameters: Sequence[OpSchema.FormalParameter], position: int
+) -> OpSchema.FormalParameter | None:
+    if position < len(parameters):
+        return parameters[position]
+    is_variadic = parameters and parameters[-1].option == OpSchema.FormalParameterOption.Variadic
+    return parameters[-1] if is_variadic else None
+
+
+def allows(schema: OpSchema, formal: OpSchema.FormalParameter, dtype: str) -> bool:
+    """A type that is not known is taken to be allowed: the model has held it so far."""
+    allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
+    return not dtype or _type_string(dtype) in allowed.get(formal.type_str, [formal.type_str])
+
+
+@cache
+def _type_string(dtype: str) -> str:
+    kind, _, inner = dtype.partition(" of ")
+    if inner:
+        return f"{'seq' if kind == 'sequence' else kind}({_type_string(inner)})"
+    return f"tensor({TensorProto.DataType.Name(elem_type_of(dtype)).lower()})"
 
 
 @cache
 def dtype_name(elem_type: int) -> str:
+    """NumPy's name, as in the IR. Strings are "object"."""
     if elem_type not in helper.get_all_tensor_dtypes():
         raise InvalidGraph(f"{elem_type} is not an element type that this release of onnx knows")
     return str(helper.tensor_dtype_to_np_dtype(elem_type).name)
 
 
 @cache
-def elem_type_of(dtype: str) -> TensorProto.DataType:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+def elem_type_of(dtype: str) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(np.dtype(numpy_dtype(dtype))))
+
+
+def dtype_of(proto: TypeProto) -> str:
+    """Such as "float32" or "sequence of float32"; empty where it is not known."""
+    kind = (proto.WhichOneof("value") or "").removesuffix("_type")
+    if kind in _CONTAINERS:
+        inner = dtype_of(getattr(proto, f"{kind}_type").elem_type)
+        return inner and f"{kind} of {inner}"
+    elem_type = proto.tensor_type.elem_type
+    return dtype_name(elem_type) if elem_type else ""
+
+
+def dims_of(proto: TypeProto) -> list[int | str] | None:
+    """Each size's number or name, or "" for one that has neither. None where the rank is not stated."""
+    if not proto.tensor_type.HasField("shape"):
+        return None
+    return [
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param
+        for dim in proto.tensor_type.shape.dim
+    ]
+
+
+def numbers_in(shape: Shape) -> list[int | None] | None:
+    """A shape of ours as dims, with None for what is not a number."""
+    if shape == UNKNOWN_RANK or any(map(sizes.is_leading, shape)):
+        return None
+    return [size if type(size) is int else None for size in shape]
+
+
+def type_proto(dtype: str, dims: Sequence[int | str | None] | None = None) -> TypeProto:
+    kind, _, inner = dtype.partition(" of ")
+    if inner:
+        return _CONTAINERS[kind](type_proto(inner))
+    return helper.make_tensor_type_proto(elem_type_of(dtype), dims) if dtype else TypeProto()
 
 
 def domain_of(domain: str) -> str:
     return STANDARD if domain == "ai.onnx" else domain
 
 
-def op_id(node: NodeProto) -> OpId:
-    return domain_of(node.domain), node.op_type
-
-
-def op_title(node: NodeProto) -> str:
-    return ".".join(filter(None, op_id(node)))
+def operator_of(node: NodeProto, opsets: Mapping[str, int]) -> Operator:
+    domain = domain_of(node.domain)
+    return Operator(domain, node.op_type, opsets.get(domain, 0))
 
 
 def opsets_of(model: ModelProto | onnx.FunctionProto) -> dict[str, int]:
@@ -49,30 +137,6 @@ def opsets_of(model: ModelProto | onnx.FunctionProto) -> dict[str, int]:
 
 def imports_of(opsets: Mapping[str, int]) -> list[onnx.OperatorSetIdProto]:
     return [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
-
-
-@cache
-def schema_at(op_type: str, version: int, domain: str = STANDARD) -> onnx.defs.OpSchema | None:
-    try:
-        return onnx.defs.get_schema(op_type, version, domain)
-    except onnx.defs.SchemaError:
-        return None
-
-
-def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> onnx.defs.OpSchema | None:
-    """The node's schema, if its op is standard at the model's opset."""
-    domain, op_type = op_id(node)
-    return schema_at(op_type, min(max(opsets.get(domain, 0), 0), 2**31 - 1), domain)
-
-
-def attrs_of(node: NodeProto) -> dict[str, Any]:
-    return {attr.name: _plain(helper.get_attribute_value(attr)) for attr in node.attribute}
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, list):
-        return tuple(map(_plain, value))
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
@@ -123,35 +187,18 @@ def given_names(graph: GraphProto) -> set[str]:
 def all_names(model: ModelProto) -> set[str]:
     names = {name for node in all_nodes(model) for name in (node.name, *node.input, *node.output)}
     for graph in all_graphs(model):
-        names |= given_names(graph) | {each.name for each in graph.value_info}
+        names |= given_names(graph) | {each.name for each in (*graph.value_info, *graph.output)}
     return names
 
 
-def reads(node: NodeProto) -> set[str]:
-    """The values that a node needs, with those that its subgraphs take from outside."""
-    names = set(node.input)
+def captured(node: NodeProto) -> list[str]:
+    """The values that a node's subgraphs take from outside."""
+    names: set[str] = set()
     for graph in subgraphs(node):
         own = given_names(graph).union(*(each.output for each in graph.node))
         names |= {each.name for each in graph.output}.union(*map(reads, graph.node)) - own
-    return names - {""}
+    return sorted(names - {""})
 
 
-def in_dependency_order(nodes: Iterable[NodeProto]) -> list[NodeProto]:
-    """The nodes as they stand, but each after those that it reads: optimizers leave models unsorted."""
-    nodes = list(nodes)
-    producer = {name: at for at, node in enumerate(nodes) for name in node.output}
-    placed: dict[int, NodeProto] = {}
-    entered: set[int] = set()
-    stack = list(reversed(range(len(nodes))))
-    while stack:
-        at = stack[-1]
-        sources = {producer[name] for name in reads(nodes[at]) if name in producer}
-        waiting = sorted(source for source in sources if source not in placed)
-        if not waiting:
-            placed.setdefault(stack.pop(), nodes[at])
-        elif at in entered:
-            raise InvalidGraph(f"node {brief(nodes[at].name or nodes[at].op_type)} depends on its own result")
-        else:
-            entered.add(at)
-            stack += reversed(waiting)
-    return list(placed.values())
+def reads(node: NodeProto) -> set[str]:
+    return {*node.input, *captured(node)} - {""}

@@ -2,43 +2,84 @@
 
 from __future__ import annotations
 
-from contextvars import ContextVar
-from typing import Any, NamedTuple, cast
-
-from onnx import TypeProto, helper
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Optional, cast
 
 import expanders
 from expanders import primitives as p
-from expanders.ir import dtypes, shapes, sizes
-from expanders.ir.shapes import UNKNOWN_RANK, Shape
+from expanders.expansion.annotations import AttrAnnotation, InputAnnotation
+from expanders.ir import conversions, dtypes, sizes
+from expanders.ir.arrays import Array, Data, rounded
+from expanders.ir.formats import DEFAULT
+from expanders.ir.node import Attrs, Node
+from expanders.ir.primitive import Inferred, Primitive
+from expanders.ir.shapes import UNKNOWN_RANK
 from expanders.ir.slices import END
 from expanders.ir.tensor import Tensor
-from expanders.onnx import protos
-from expanders.onnx.adapting import ADAPTERS
-from expanders.onnx.inference import Scope
-from expanders.onnx.opaque import LEADING, Assume, Standard, is_leading
-from expanders.onnx.target import OnnxTarget
-from expanders.onnx.type_protos import Dim, dims_of, infer, tensor_type
+from expanders.onnx.nodes import onnx_op
+from expanders.passes.fold import data_of
+from expanders.primitives.constants import Introduce, array_of, assume
 from expanders.support.errors import Declined
 
-
-class Place(NamedTuple):
-    """Where the node that is being expanded stands."""
-
-    target: OnnxTarget
-    scope: Scope
+Switch = Literal[0, 1]
 
 
-place: ContextVar[Place] = ContextVar("place")
+def _some_unknown(values: Any) -> tuple[Optional[int], ...]:
+    listed = values if isinstance(values, tuple) else (values,)
+    return tuple(each if each is None else conversions.integer(each) for each in listed)
 
 
-def current_target() -> OnnxTarget:
-    return place.get().target
+def _any_number(value: Any) -> float:
+    if not isinstance(value, (int, float)):
+        raise TypeError
+    return value
 
 
-def _fresh(prefix: str = "") -> int:
-    size: int = sizes.named(prefix + place.get().scope.fresh_name())
-    return size
+# A shape input, with None for each element that is only known when the model runs.
+PartlyKnown = Annotated[
+    tuple[Optional[int], ...], AttrAnnotation("a list of integers", {"type": "array"}, _some_unknown)
+]
+# Unlike `float`, it may be infinite or NaN.
+Number = Annotated[float, AttrAnnotation("a number", {"type": "number"}, _any_number)]
+
+
+def refused(cure: str = "") -> InputAnnotation:
+    """For `Annotated[Optional[Tensor], refused()]`: an input that is there only to be declined by name."""
+    return InputAnnotation(cure and f"; {cure}", frozenset())
+
+
+def standard(op_type: str, *inputs: Tensor | None, **attrs: Any) -> Tensor:
+    """A standard op's first result, as the newest opset means it. A target keeps the node or expands it.
+
+    An input that sets a shape is given as a keyword, in Python values. An attr that is None is left out.
+    """
+    return standard_results(1, op_type, *inputs, **attrs)[0]
+
+
+def standard_results(count: int, op_type: str, *inputs: Tensor | None, **attrs: Any) -> tuple[Tensor, ...]:
+    node = onnx_op(op_type, inputs, attrs, count).applied_to([each for each in inputs if each is not None])
+    if not node.dtype:
+        raise node.primitive.inferred_types()[1]
+    return node.results
+
+
+def ours(op: str, *inputs: Tensor | None, **attrs: Any) -> Tensor:
+    """The one result of the op of this name in our catalogue."""
+    return cast(Tensor, getattr(expanders, f"expand_{op.lower()}")(*inputs, **attrs))
+
+
+def array(values: Any, dtype: str) -> Tensor:
+    """A constant of any shape. Its integers may be sizes."""
+    return array_of(Data.of(values, dtype))
+
+
+def known(x: Tensor) -> Array | None:
+    """The elements of a number, a size or a short list of indices, if they are known. Weights are not."""
+    data = data_of(x)
+    if data is None or not data.is_cheap:
+        return None
+    elements = data.read()
+    return None if data.is_symbolic and any(each is None for each in elements.flat) else elements
 
 
 def shaped(x: Tensor, *shape: int | None) -> Tensor:
@@ -46,14 +87,15 @@ def shaped(x: Tensor, *shape: int | None) -> Tensor:
 
     This is how a tensor gets a rank, and how sizes that must agree get one name.
     """
-    if x.shape != UNKNOWN_RANK and len(x.shape) != len(shape):
+    if x.shape == UNKNOWN_RANK:
+        stated = tuple(sizes.fresh() if size is None else size for size in shape)
+        return Introduce.emit((x,), {"shape": stated})
+    if len(x.shape) != len(shape):
         raise Declined(f"an input must have rank {len(shape)}, got {len(x.shape)}")
-    actual = [_fresh() for _ in shape] if x.shape == UNKNOWN_RANK else x.shape
-    stated = tuple(old if new is None else new for old, new in zip(actual, shape))
-    for old, new in zip(actual, stated):
-        if not sizes.agree(old, new):
+    for old, new in zip(x.shape, shape):
+        if new is not None and not sizes.agree(old, new):
             raise Declined(f"an input of shape {list(x.shape)} must have a size of {new} where it has {old}")
-    return x if shapes.same(x.shape, stated) else Assume.emit((x,), {"shape": stated})
+    return assume(x, tuple(old if new is None else new for old, new in zip(x.shape, shape)))
 
 
 def trailing(x: Tensor, *axes: int, beside: Tensor | None = None) -> Tensor:
@@ -63,44 +105,7 @@ def trailing(x: Tensor, *axes: int, beside: Tensor | None = None) -> Tensor:
     if max(axes, default=-1) >= 0:
         raise Declined(f"axis {max(axes)} counts from the front, and the rank of the input is unknown")
     count = max(-min(axes, default=0), len(beside.shape) if beside is not None else 0)
-    return shaped(x, _fresh(LEADING), *[None] * count)
-
-
-def standard(op_type: str, *inputs: Tensor | None, **attrs: Any) -> Tensor:
-    """A standard op's first result: from the op itself where the target has it, else from its adapter."""
-    target = current_target()
-    attrs = {name: value for name, value in attrs.items() if value is not None}
-    operands = tuple(each for each in inputs if each is not None)
-    if target.has_op(op_type):
-        settings = {"op_type": op_type, "settings": tuple(attrs.items())}
-        return Standard.emit(operands, {**settings, "shape": _result_shape(op_type, operands, attrs)})
-    if (protos.STANDARD, op_type) not in ADAPTERS:
-        raise Declined(f"it needs {op_type}, which the target lacks at opset {target.opset}")
-    result = ADAPTERS[protos.STANDARD, op_type](operands, attrs)[0]
-    assert result is not None
-    return result
-
-
-def _result_shape(op_type: str, operands: tuple[Tensor, ...], attrs: dict[str, Any]) -> Shape:
-    by_name = {_dim(size): size for each in operands for size in each.shape}
-    types = {f"x{at}": type_of(each) for at, each in enumerate(operands)}
-    node = helper.make_node(op_type, list(types), ["y"], **attrs)
-    dims = dims_of(infer(node, {protos.STANDARD: current_target().opset}, types, {}).get("y", TypeProto()))
-    if dims is None:
-        return shapes.named(UNKNOWN_RANK)
-    return tuple(
-        dim if isinstance(dim, int) else by_name[dim] if dim in by_name else _fresh() for dim in dims
-    )
-
-
-def _dim(size: Any) -> Dim:
-    return (size.name or f"({size})") if isinstance(size, sizes.Size) else int(size)
-
-
-def type_of(x: Tensor) -> TypeProto:
-    has_rank = x.shape != UNKNOWN_RANK and not any(map(is_leading, x.shape))
-    dims = list(map(_dim, x.shape))
-    return tensor_type(protos.elem_type_of(x.dtype), dims if has_rank else None)
+    return shaped(x, sizes.leading(), *[None] * count)
 
 
 def part(x: Tensor, axis: int, begin: int, end: int) -> Tensor:
@@ -113,20 +118,6 @@ def part(x: Tensor, axis: int, begin: int, end: int) -> Tensor:
     return p.StridedSlice(x, begin=(*[0] * axis, begin), end=(*[END] * axis, end), strides=[1] * (axis + 1))
 
 
-def namesake(size: int) -> int:
-    """The same size of the first input that the model declares alike. What is made of it can be shared.
-
-    Names may lie, so this is only for where another size would do no harm.
-    """
-    first = place.get().scope.namesakes.get(str(size))
-    return size if first is None else cast(int, sizes.named(first))
-
-
-def ours(op: str, *inputs: Tensor | None, **attrs: Any) -> Tensor:
-    """The one result of the op of this name in our catalogue."""
-    return cast(Tensor, getattr(expanders, f"expand_{op.lower()}")(*inputs, **attrs))
-
-
 def in_floats(x: Tensor) -> Tensor:
     return x if x.dtype in dtypes.FLOATS else x.astype("float64")
 
@@ -134,3 +125,22 @@ def in_floats(x: Tensor) -> Tensor:
 def rows_of(table: Tensor, indices: Tensor) -> Tensor:
     """Gathered before they are widened: the table may be most of the model."""
     return p.Gather(shaped(table.source, None, None), indices, axis=0).astype(table.dtype)
+
+
+class _Convert(Primitive):
+    def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
+        return operands[0].shape, attrs["dst_type"], DEFAULT
+
+    def compute(self, *arrays: Any) -> Any:
+        return rounded(arrays[0], self.attrs["dst_type"])
+
+
+# A Cast from or to a dtype that only ONNX has. It is folded, or else it is ONNX's Cast.
+Convert = _Convert("Cast of a dtype that only ONNX has")
+
+
+def converted(x: Tensor, dtype: str) -> Tensor:
+    """`astype` for integers of fewer than 8 bits, to or from which the values must fit."""
+    if x.dtype == dtype or {x.dtype, dtype} <= dtypes.ALL:
+        return x.astype(dtype)
+    return Convert.emit((x,), {"dst_type": dtype})

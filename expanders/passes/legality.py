@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import Callable, Protocol
 
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.primitive import Lowering, Primitive
+from expanders.ir.tensor import Tensor
 from expanders.support.errors import Declined, ExpanderError
 
 _MOST_SUGGESTED = 6
+
+# Is told of a node that cannot be given to the target, which then stays as it is.
+OnRefusal = Callable[[Tensor, ExpanderError], object]
 
 
 class Objection:
@@ -45,6 +49,7 @@ class TargetLike(Protocol):
 
     name: str
     primitives: frozenset[str]
+    listed: frozenset[str]
     opset: int | None
     float_dtype: str | None
 
@@ -52,6 +57,8 @@ class TargetLike(Protocol):
     def writes_inputs(self) -> bool: ...
 
     def has(self, primitive: Primitive) -> bool: ...
+
+    def lists(self, name: str) -> bool: ...
 
     def objection(self, node: Node) -> Objection | None: ...
 

@@ -11,11 +11,10 @@ from expanders.ir.graph import MAX_NODES, Graph, too_many_nodes
 from expanders.ir.rewrite import rewrite
 from expanders.ir.tensor import Tensor
 from expanders.passes.finalize import finalize
-from expanders.passes.legality import Blocked, TargetLike
+from expanders.passes.legality import Blocked, OnRefusal, TargetLike
 from expanders.passes.routes import Router, Task, merged_reshapes
 from expanders.support.errors import Declined, ExpanderError
 
-OnRefusal = Callable[[Tensor, ExpanderError], object]
 # Sets of primitives, any one of which would give the whole graph a route.
 Remedies = Sequence[Sequence[str]]
 

@@ -149,7 +149,7 @@ class Router:
         attrs = node.primitive.own(node.attrs) if node.primitive.is_builtin else node.attrs
         is_half = self._is_half and {x.dtype for x in (node, *node.operands)} & dtypes.INEXACT <= {"float16"}
         working = "float16" if is_half else "float64" if node.dtype == "float64" else "float32"
-        with Builder(working, listed=self._target.primitives) as builder:
+        with Builder(working, listed=self._target.listed) as builder:
             # A rule may choose its steps by a constant's value.
             operands = [
                 new if old.value is None else full(old.shape, _value_for(rule, old), old.dtype)

@@ -135,7 +135,7 @@ class Akg(Target):
             self._on[process] = Akg(self._lacking, process)
         return self._on.get(process, self)
 
-    def prepare(self, graph: Graph) -> Graph:
+    def prepare(self, graph: Graph, is_model: bool = False) -> Graph:
         if self.has(p.Conv2D) and any(map(_is_rounded_convolution, graph.nodes)):
             from expanders.ir.rewrite import rewrite
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from math import prod
-from typing import Any, Callable
+from typing import Any, Callable, Protocol
 
 from expanders import primitives as p
 from expanders.ir import dtypes, shapes, sizes
@@ -13,12 +13,23 @@ from expanders.ir.graph import Graph
 from expanders.ir.node import Attrs, Node, TensorType
 from expanders.ir.primitive import Lowering, Primitive
 from expanders.ir.tensor import BUILT_IN, Tensor
-from expanders.passes.legality import Objection
+from expanders.passes.legality import Objection, OnRefusal
 from expanders.support.errors import Declined, brief
 from expanders.targets.limits import NO_LIMITS, Limits
 
 Constraint = Callable[[Node], "Objection | None"]
-Membership = Callable[["Target", Node], "Objection | None"]
+
+
+class Dialect(Protocol):
+    """How a back end that does not read composite graphs comes by its own nodes."""
+
+    def lists(self, target: Target, name: str) -> bool: ...
+
+    def objection(self, target: Target, node: Node) -> Objection | None: ...
+
+    def prepare(self, target: Target, graph: Graph, is_model: bool) -> Graph: ...
+
+    def finish(self, target: Target, graph: Graph, on_refusal: OnRefusal | None) -> Graph: ...
 
 
 def lowered_by(rule: Callable[..., Tensor]) -> Objection:
@@ -87,8 +98,8 @@ _SIZED = (p.Reshape, p.BroadcastTo, p.Tile, p.StridedSlice, p.PadAkg, p.UnPadAkg
 class Target:
     """`primitives` names built-in primitives, users' own, and the fused ops that are to stay whole.
 
-    With an `opset` the back end reads ONNX, and the names are ONNX's. `membership` stands in for the test
-    of whether a node's name is listed. `limits` hold for every node, and `entries` adds to them by name.
+    With an `opset` the back end reads ONNX, the names are ONNX's, and the `dialect` says what it takes.
+    `limits` hold for every node, and `entries` adds to them by name.
     """
 
     # The ops that `vet` is asked about.
@@ -100,12 +111,14 @@ class Target:
         primitives: Iterable[str],
         *,
         opset: int | None = None,
-        membership: Membership | None = None,
+        dialect: Dialect | None = None,
         limits: Limits = NO_LIMITS,
         entries: Mapping[str, Limits] | None = None,
     ) -> None:
-        self.name, self.opset, self.membership = name, opset, membership
+        self.name, self.opset, self.dialect = name, opset, dialect
         self.primitives = frozenset(primitives) - {p.Fill.name}
+        # The names by which it may keep ops of ours whole.
+        self.listed = self.primitives if opset is None else frozenset()
         self.limits = limits = NO_LIMITS if limits == NO_LIMITS else limits
         self.entries = {key: each for key, each in (entries or {}).items() if key in self.primitives}
         self._joint_limits = {key: each.within(limits) for key, each in self.entries.items()}
@@ -116,7 +129,7 @@ class Target:
         # Primitives whose every node is taken. Stating them only saves asking.
         self._unconditional: frozenset[Any] = frozenset()
         if opset is None:
-            if membership is None and limits is NO_LIMITS:
+            if limits is NO_LIMITS:
                 plain = self.primitives.difference(self.entries)
                 self._unconditional = frozenset(each for key, each in BUILT_IN.items() if key in plain)
             self.constrain(_operands_are_spread, p.Select, p.Complex)
@@ -126,7 +139,7 @@ class Target:
         return partial(type(self), **self._settings()), (self.name, self.primitives)
 
     def _settings(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("opset", "membership", "limits", "entries")}
+        return {key: getattr(self, key) for key in ("opset", "dialect", "limits", "entries")}
 
     def __repr__(self) -> str:
         return f"<Target {self.name}>"
@@ -139,11 +152,17 @@ class Target:
     def has(self, primitive: Primitive) -> bool:
         return primitive.name in self.primitives
 
+    def lists(self, name: str) -> bool:
+        """Whether it has the ONNX op, or the primitive, of this name."""
+        return self.dialect.lists(self, name) if self.dialect else name in self.primitives
+
     def limits_of(self, name: str) -> Limits:
         """All the limits that hold for the nodes of one primitive or op."""
         return self._joint_limits.get(name, self.limits)
 
     def takes(self, graph: Graph) -> bool:
+        if self.dialect:
+            return False
         taken = self._unconditional
         for node in graph.nodes:
             if node.primitive not in taken and self.objection(node):
@@ -161,8 +180,10 @@ class Target:
 
     def objection(self, node: Node) -> Objection | None:
         """None if the node may stay as it is."""
-        if self.membership:
-            if objection := self.membership(self, node):
+        if node.primitive.is_opaque:
+            return None
+        if self.dialect:
+            if objection := self.dialect.objection(self, node):
                 return objection
         elif not self.has(node.primitive):
             return Objection(node.primitive.lowerings, is_missing=True)
@@ -209,8 +230,10 @@ class Target:
         """The target as it is for one `process`."""
         return self
 
-    def prepare(self, graph: Graph) -> Graph:
+    def prepare(self, graph: Graph, is_model: bool = False) -> Graph:
         """The graph as it is to be lowered: what no rule for a single node can do is done here."""
+        if self.dialect:
+            graph = self.dialect.prepare(self, graph, is_model)
         if self.limits is NO_LIMITS:
             return graph
         if error := self.objection_to_boundary(graph):

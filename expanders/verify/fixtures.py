@@ -71,7 +71,7 @@ def check(fixture: Fixture, mode: Mode) -> Verdict:
             raise ExpanderError(f"{fixture.expected} is not a regular file")
         try:
             source = parse_request_or_graph(files.read(fixture.request, MAX_GRAPH_BYTES))
-            expansion = expansion_of(source, mode.options, fixture.request)
+            expansion = expansion_of(source, mode.options)
         except files.FileError:
             raise
         except ExpanderError as refusal:

@@ -13,7 +13,7 @@ import numpy as np
 from expanders.expansion import catalogue, fused, pipeline
 from expanders.expansion.call import Call
 from expanders.expansion.op import Op
-from expanders.expansion.requests import graph_of_request
+from expanders.expansion.request_source import graph_of_request
 from expanders.ir import shapes
 from expanders.ir.arrays import Array, Outcome, widest
 from expanders.ir.node import Node, TensorType

@@ -10,6 +10,8 @@ from expanders.expansion.targets import resolve
 from expanders.ir import sizes
 from expanders.ir.rewrite import rewrite
 from expanders.ir.tensor import Tensor
+from expanders.passes.finalize import finalize
+from expanders.passes.lower import lower
 from expanders.verify import samples
 from expanders.vm import definitions
 from expanders.wire.graph import CompositeGraph
@@ -66,7 +68,7 @@ def test_an_op_takes_named_sizes(text):
     named = [each._replace(shape=tuple(NAMES.get(size, size) for size in each.shape)) for each in call.inputs]
     graph = pipeline.expand_call(call._replace(inputs=named))
     graph = rewrite(graph, with_numbers, [Tensor(each.shape, each.dtype) for each in call.inputs])
-    reply = CompositeGraph(pipeline.finish(graph, target), "main", "cpu").dump()
+    reply = CompositeGraph(finalize(lower(graph, target), target), "main", "cpu").dump()
     inputs = samples.for_call(call, "ordinary", 0)
     for got, want in zip(expanders.run(reply, inputs).outputs, definitions.evaluate(call, inputs).outputs):
         assert_close(got, want, got.dtype.name)

@@ -8,7 +8,7 @@ import pytest
 
 import expanders
 from expanders.onnx import export
-from expanders.onnx.target import FUSED
+from expanders.onnx.targets import FUSED
 from tests.support import (
     CASES,
     DATA,

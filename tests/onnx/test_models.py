@@ -1,5 +1,7 @@
 """Whole models: what changes, what does not, and what is nested or untidy."""
 
+from math import erf
+
 import numpy as np
 import onnx
 import pytest
@@ -73,7 +75,7 @@ def test_a_misspelt_name_is_refused_with_the_nearest():
     model = one_node("Relu", [floats(2)])[0]
     with pytest.raises(ExpanderError, match="Softmax"):
         expand_model(model, without=["Sofmax"])
-    with pytest.raises(ExpanderError, match="onnx-core"):
+    with pytest.raises(ExpanderError, match="lists ONNX ops"):
         expand_model(model, "akg")
 
 
@@ -133,15 +135,16 @@ def test_local_functions_are_inlined_only_where_they_hold_something_to_expand():
     assert_same(run(expanded, {"x": x, "h": h}), wanted)
 
 
-def test_a_function_that_cannot_be_inlined_is_declined():
+def test_a_function_at_another_opset_keeps_its_meaning():
     model = parsed(
-        """g (float[n] x) => (float[n] y) { y = mine.Old(x) }
+        """g (float[n, 2, 3] x) => (float[n, 2, 3] y) { y = mine.Old(x) }
         <domain: "mine", opset_import: ["": 11, "com.microsoft": 1]>
         Old (x) => (y) { a = Softmax(x)  y = com.microsoft.Gelu(a) }""",
         imports=', "mine": 1',
     )
-    with pytest.raises(Declined, match="its function 'Old'"):
-        expand_model(model)
+    x = floats(2, 2, 3)
+    a = np.exp(x) / np.exp(x).sum((1, 2), keepdims=True)
+    assert_same(run(expand_model(model), {"x": x}), [a * (1 + np.vectorize(erf, "f")(a / 2**0.5)) / 2])
 
 
 def test_what_follows_an_unknown_op_is_expanded_where_a_weight_tells_its_type():
@@ -180,7 +183,7 @@ def test_one_name_for_sizes_that_differ_is_not_believed():
     assert_expands(model, {"x": floats(2, 3), "z": floats(4, 5)}, "onnx-core")
 
 
-def test_value_info_that_inference_contradicts_is_dropped_and_never_used():
+def test_value_info_is_never_used_and_stays_only_where_it_was_derived():
     model = parsed(
         """g (float[n, m] x) => (float[n, m] y)
         <int64 k, double[n, m] a, float[n, m] b, float[2, 7] c, float[1] gone> {
@@ -189,7 +192,7 @@ def test_value_info_that_inference_contradicts_is_dropped_and_never_used():
         }"""
     )
     expanded = expand_model(model, "onnx-core")
-    assert [each.name for each in expanded.graph.value_info] == ["b", "c"]
+    assert [each.name for each in expanded.graph.value_info] == ["b"]
     del model.graph.value_info[:], expanded.graph.value_info[:]
     feed = {"x": floats(3, 4)}
     assert_same(run(expanded, feed), run(model, feed))

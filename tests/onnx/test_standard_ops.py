@@ -6,8 +6,9 @@ import pytest
 from onnx import numpy_helper
 
 from expanders import Declined
-from expanders.onnx import expand_model
-from expanders.onnx.target import FUSED
+from expanders.onnx import expand_model, export
+from expanders.onnx.targets import FUSED
+from tests.support import request
 
 from .models import Weight, assert_expands, floats, integers, one_node, op_types, run, run_reference, weights
 
@@ -82,7 +83,12 @@ def test_it_is_right_where_the_function_bodies_are_not():
     np.testing.assert_allclose(got, [-1.2247357, 0, 1.2247357], rtol=1e-6)
     got = expanded_result("Softplus", [np.array([100, -80], "float32")])
     np.testing.assert_allclose(got, [100, 1.8048514e-35], rtol=1e-6)
-    got = expanded_result("Gelu", [np.array([-6, -np.inf], "float32")], opset=20)
+
+
+def test_gelu_is_the_targets_erf_in_a_model_and_keeps_its_tail_in_a_request():
+    model, feed = one_node("Gelu", [np.array([-6, -1, 0.5, 9], "float32")], opset=20)
+    assert op_types(assert_expands(model, feed, "onnx-core")) == {"Constant", "Div", "Erf", "Add", "Mul"}
+    (got,) = run(export(request("GeluExt f32[2]")), {"x": np.array([-6, -np.inf], "float32")})
     np.testing.assert_allclose(got, [-5.9195259e-9, 0], rtol=1e-5)
 
 

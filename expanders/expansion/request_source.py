@@ -1,15 +1,19 @@
-"""From a request to its reply."""
+"""A request as a source: a graph of one fused node."""
 
 from __future__ import annotations
 
 from typing import Callable
 
-from expanders.expansion import pipeline
+from expanders.expansion import catalogue, pipeline
 from expanders.expansion.call import Call, bind, forced_precision
 from expanders.expansion.contract import ShapeMismatch
+from expanders.expansion.driver import Source, run_passes
 from expanders.expansion.op import Op
 from expanders.expansion.options import Options
 from expanders.ir.graph import Graph
+from expanders.ir.sizes import UnknownSize
+from expanders.ir.tensor import Tensor
+from expanders.passes.finalize import defer_writes
 from expanders.support.errors import ExpanderError
 from expanders.targets.target import Target
 from expanders.wire.graph import CompositeGraph
@@ -18,18 +22,41 @@ from expanders.wire.request import Request
 Build = Callable[[Call], Graph]
 
 
-def expand_request(cell: Op, request: Request, options: Options) -> tuple[Call, CompositeGraph]:
-    target = options.target.on(request.process)
-    try:
+class RequestSource(Source):
+    def __init__(self, cell: Op, request: Request) -> None:
+        self.cell, self.request, self.chains_writes = cell, request, cell.chains_writes
+
+    def fused(self, options: Options) -> Graph:
+        """Unless the target lists the op, the one node gives way to its body at once."""
+        cell, request, target = self.cell, self.request, options.target
         build = _backward(options) if options.backward else pipeline.expand_call
         call, graph = graph_of_request(cell, request, options.precision, target, build)
-        if cell.name in target.primitives and not options.backward:
-            graph = _whole_if_listed(call, graph, request, target)
-        reply = pipeline.reply_for(call, graph, target)
+        self.call, self.precision, self.inputs = call, call.precision, graph.inputs
+        if cell.name in target.listed and not options.backward:
+            from expanders.expansion import fused
+
+            graph = fused.whole(call, graph, request) if fused.stays_whole(call, target.listed) else graph
+        if not catalogue.is_builtin(cell):
+            graph = defer_writes(graph, target)
+        if call.attr_inputs:
+            count = len(call.inputs)
+            unused = [Tensor(shape, dtype, format) for shape, dtype, format, _ in call.attr_inputs]
+            graph.inputs = [*graph.inputs[:count], *unused, *graph.inputs[count:]]
+        return graph
+
+
+def expand_request(cell: Op, request: Request, options: Options) -> tuple[Call, CompositeGraph]:
+    source = RequestSource(cell, request)
+    try:
+        reply = run_passes(source, options.on(request.process))
     except ExpanderError as error:
+        if hasattr(source, "call"):
+            # Once the op is traced, only a size can be traced back to the request.
+            is_size = isinstance(error, UnknownSize)
+            error.subject = pipeline.input_with(error.subject, source.inputs) if is_size else None
         name_in_request(error, cell, request)
         raise
-    return call, CompositeGraph(reply, cell.name if request.flat else "main", request.process)
+    return source.call, CompositeGraph(reply, cell.name if request.flat else "main", request.process)
 
 
 def _backward(options: Options) -> Build:
@@ -38,20 +65,15 @@ def _backward(options: Options) -> Build:
     return lambda call: backward_of_call(call, options.of, options.wrt)
 
 
-def _whole_if_listed(call: Call, graph: Graph, request: Request, target: Target) -> Graph:
-    from expanders.expansion import fused
-
-    return fused.whole(call, graph, request) if fused.stays_whole(call, target.primitives) else graph
-
-
 def graph_of_request(
     cell: Op, request: Request, precision: str | None, target: Target, build: Build
 ) -> tuple[Call, Graph]:
     forced = forced_precision(
         precision or cell.forced_dtype, target, request.inputs + (request.outputs or [])
     )
-    call = bind(cell, request, forced, target.primitives)
-    pipeline.vet(call, target)
+    call = bind(cell, request, forced, target.listed)
+    if cell.name in target.vetted and catalogue.is_builtin(cell):
+        target.vet(cell.name, call.inputs, call.attrs, call.precision)
     try:
         return call, build(call)
     except ShapeMismatch as mismatch:

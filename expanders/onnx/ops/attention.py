@@ -3,9 +3,9 @@
 from math import inf
 from typing import Literal, Optional, Union
 
-from expanders.onnx.adapters.heads import merge_heads, split_heads, with_past
-from expanders.onnx.adapting import adapter
-from expanders.onnx.steps import current_target, shaped
+from expanders.onnx.adapting import Opset, adapter
+from expanders.onnx.ops.heads import merge_heads, split_heads, with_past
+from expanders.onnx.steps import Switch, shaped
 from expanders.ops import Tensor, iota, where
 from expanders.ops.attention.heads import attention_scores, grouped_product, masked, softcapped
 from expanders.ops.exponentials import is_all_masked, shifted_exponentials
@@ -22,7 +22,7 @@ def attention(
     past_value: Optional[Tensor] = None,
     nonpad_kv_seqlen: Optional[Tensor] = None,
     *,
-    is_causal: int = 0,
+    is_causal: Switch = 0,
     q_num_heads: int = 0,
     kv_num_heads: int = 0,
     scale: Optional[float] = None,
@@ -31,6 +31,7 @@ def attention(
     qk_matmul_output_mode: Literal[0, 1, 2, 3] = 0,
     left_window_size: int = -1,
     right_window_size: int = -1,
+    opset: Opset,
 ) -> tuple[Tensor, ...]:
     by_head = q.rank == 4
     if not by_head:
@@ -44,7 +45,7 @@ def attention(
     raw = attention_scores(q, k, scale)
     scores = capped = softcapped(raw, softcap) if softcap else raw
     if mask is not None:
-        scores = _masked(scores, mask)
+        scores = _masked(scores, mask, opset)
     offset: Union[Tensor, int] = k.shape[2] - new_keys
     if nonpad_kv_seqlen is not None:
         counts = shaped(nonpad_kv_seqlen, batch).reshape((batch, 1, 1, 1))
@@ -65,10 +66,10 @@ def attention(
     return y if by_head else merge_heads(y), k, v, (raw, capped, scores, weights)[qk_matmul_output_mode]
 
 
-def _masked(scores: Tensor, mask: Tensor) -> Tensor:
+def _masked(scores: Tensor, mask: Tensor, opset: int) -> Tensor:
     """From opset 24, a mask that is too short hides the keys past its end."""
     mask = mask if mask.dtype == "bool" else mask.astype(scores.dtype)
-    if current_target().opset >= 24 and mask.rank:
+    if opset >= 24 and mask.rank:
         missing = scores.shape[3] - mask.shape[-1]
         mask = pad_axis(mask, mask.rank - 1, 0, missing, 0 if mask.dtype == "bool" else -inf)
     return shaped(masked(scores, mask), *scores.shape)

@@ -5,10 +5,10 @@ from typing import Literal, Optional
 
 from expanders import primitives as p
 from expanders.ir import sizes
-from expanders.onnx.adapters.heads import biased, merge_heads, rotated, scores_of, split_heads
 from expanders.onnx.adapting import adapter
+from expanders.onnx.ops.heads import biased, merge_heads, rotated, scores_of, split_heads
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import namesake, part, rows_of, shaped, standard
+from expanders.onnx.steps import part, rows_of, shaped, standard
 from expanders.ops import Declined, Tensor, concat, full, iota, maximum, minimum, where
 from expanders.ops.attention.heads import grouped_product, softcapped
 
@@ -78,7 +78,7 @@ def group_query_attention(
         # name, but takes a slice's word for it; and the new heads are the cheaper to slice.
         q, k, v = (_of_size(each, past_key.shape[3]) for each in (q, k, v))
         # A cache either grows to the total length, or is a buffer that is already longer.
-        capacity = maximum(total.astype("int64"), namesake(past_key.shape[2]))
+        capacity = maximum(total.astype("int64"), full((), past_key.shape[2], "int64"))
         slots = standard("Range", full((), 0, "int64"), capacity, full((), 1, "int64")).astype("int32")
         kept = earlier + (length - new_keys)
         k = _appended(past_key, k, kept, slots)

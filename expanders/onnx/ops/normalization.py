@@ -4,11 +4,11 @@ from typing import Literal, Optional
 
 import expanders
 from expanders.ir.shapes import UNKNOWN_RANK
-from expanders.onnx.adapting import adapter
+from expanders.onnx.adapting import Opset, adapter
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import current_target, ours, shaped, standard, trailing
-from expanders.ops import Tensor, full, rsqrt, sqrt, where
-from expanders.ops.moments import moments
+from expanders.onnx.steps import Switch, ours, shaped, standard, trailing
+from expanders.ops import Tensor, full, sqrt, where
+from expanders.ops.moments import Statistics, moments
 
 # An attr holds a float32, and so do the defaults.
 _EPSILON = 9.999999747378752e-06
@@ -17,14 +17,14 @@ SKIP_EPSILON = 9.999999960041972e-13
 StashType = Literal[1, 10, 11, 16]
 
 
-def _layers(x: Tensor, axis: int, scale: Tensor) -> tuple[Tensor, Tensor]:
-    """x with the sizes that its scale tells of, and ones for a layer: the scale may be broadcast."""
+def _layers(x: Tensor, axis: int, scale: Tensor) -> tuple[Tensor, range]:
+    """x with the sizes that its scale tells of, and the axes of a layer. The scale may be broadcast."""
     x = trailing(x, axis, beside=scale)
     layer = list(x.shape[x.axis(axis) :])
     for at, size in zip(reversed(range(len(layer))), reversed(scale.shape)):
         if isinstance(size, int) and size > 1:
             layer[at] = size
-    return shaped(x, *x.shape[: x.axis(axis)], *layer), full(tuple(layer), 1, x.dtype)
+    return shaped(x, *x.shape[: x.axis(axis)], *layer), range(x.axis(axis), x.rank)
 
 
 @adapter("LayerNormalization", dtypes=("scale", "stash_type", "stash_type"))
@@ -37,22 +37,19 @@ def layer_normalization(
     epsilon: float = _EPSILON,
     stash_type: StashType = 1,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    x, ones = _layers(x, axis, scale)
-    zeros = full(ones.shape, 0, x.dtype)
-    y, mean, variance = expanders.expand_layernorm(
-        x, ones, zeros, begin_norm_axis=axis, begin_params_axis=axis, epsilon=epsilon
-    )
-    y = y * scale if bias is None else y * scale + bias
-    return shaped(y, *x.shape), mean, rsqrt(variance + epsilon)
+    x, axes = _layers(x, axis, scale)
+    layers = Statistics(x, axes, epsilon, guarded=False)
+    y = layers.normal * scale
+    return shaped(y if bias is None else y + bias, *x.shape), layers.mean, layers.rstd()
 
 
 @adapter("RMSNormalization", dtypes=("scale", "stash_type"))
 def rms_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = _EPSILON, stash_type: StashType = 1
 ) -> tuple[Tensor, Tensor]:
-    x, ones = _layers(x, axis, scale)
-    y, rstd = expanders.expand_rmsnorm(x, ones, epsilon=epsilon)
-    return shaped(y * scale, *x.shape), rstd
+    x, axes = _layers(x, axis, scale)
+    layers = Statistics(x, axes, epsilon, centre=False, guarded=False)
+    return shaped(layers.normal * scale, *x.shape), layers.rstd()
 
 
 @adapter("SimplifiedLayerNormalization", dtypes=("scale", "stash_type"))
@@ -105,8 +102,9 @@ def group_normalization(
     num_groups: int,
     epsilon: float = _EPSILON,
     stash_type: StashType = 1,
+    opset: Opset,
 ) -> Tensor:
-    if current_target().opset < 21 and num_groups > 0:
+    if opset < 21 and num_groups > 0:
         # There is one scale and one bias a group.
         channels = x.shape[x.axis(1)]
         scale, bias = (
@@ -134,7 +132,7 @@ def batch_normalization(
     *,
     epsilon: float = _EPSILON,
     momentum: float = 0.8999999761581421,
-    training_mode: int = 0,
+    training_mode: Switch = 0,
 ) -> tuple[Tensor, ...]:
     scale, bias, mean, variance = _per_channel(x, scale, bias, mean, variance)
     if not training_mode:

@@ -2,8 +2,8 @@
 
 from typing import Literal, Optional
 
-from expanders.onnx.adapters.activation import accurate_log_softmax
 from expanders.onnx.adapting import adapter
+from expanders.onnx.ops.activation import accurate_log_softmax
 from expanders.onnx.steps import ours, shaped
 from expanders.ops import Tensor
 from expanders.ops.loss.classes import Targets

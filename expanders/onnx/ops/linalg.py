@@ -4,11 +4,10 @@ from typing import Literal, Optional
 
 from expanders.ir import dtypes
 from expanders.ir.shapes import UNKNOWN_RANK
-from expanders.onnx.adapting import adapter
+from expanders.onnx.adapting import Opset, adapter
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import current_target, shaped, standard, trailing
-from expanders.ops import Declined, Tensor, tanh
-from expanders.ops.stable import clamp
+from expanders.onnx.steps import Switch, shaped, standard, trailing
+from expanders.ops import Declined, Tensor, full, matmul, tanh
 
 Ints = tuple[int, ...]
 
@@ -43,7 +42,7 @@ def _activated(x: Tensor, activation: str, values: tuple[float, ...]) -> Tensor:
     if len(values) < len(names):
         raise Declined(f"activation={activation} needs its {' and '.join(names)}")
     if activation == "Clip":
-        return clamp(x, values[0], values[1])
+        return standard("Clip", x, *[full((), each, x.dtype) for each in values[:2]])
     if activation == "ScaledTanh":
         return values[0] * tanh(values[1] * x)
     if activation == "ParametricSoftplus":
@@ -65,6 +64,11 @@ def _transposed(x: Tensor, last_two: int, batch: int = 0) -> Tensor:
     return x.swap_axes(-1, -2) if last_two and x.rank > 1 else x
 
 
+@adapter("MatMul")
+def matrix_product(a: Tensor, b: Tensor) -> Tensor:
+    return (trailing(a, -1) if b.shape != UNKNOWN_RANK and b.rank == 2 else a) @ b
+
+
 @adapter("Gemm")
 def gemm(
     a: Tensor,
@@ -73,12 +77,13 @@ def gemm(
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
+    transA: Switch = 0,
+    transB: Switch = 0,
+    opset: Opset,
 ) -> Tensor:
-    a = shaped(a, None, None) if current_target().opset < 29 else a
-    a, b = _transposed(a, transA), _transposed(shaped(b, None, None), transB)
-    y = _scaled(trailing(a, -1) @ b, alpha)
+    a = shaped(a, None, None) if opset < 29 else a
+    a, b = trailing(_transposed(a, transA), -1), shaped(b, None, None)
+    y = _scaled(matmul(a, b, transpose_b=bool(transB)) if a.rank > 1 else a @ _transposed(b, transB), alpha)
     return y if c is None or beta == 0 else y + _scaled(c, beta)
 
 
@@ -90,8 +95,8 @@ def fused_gemm(
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
+    transA: Switch = 0,
+    transB: Switch = 0,
     activation: str = "",
     activation_alpha: Optional[float] = None,
     activation_beta: Optional[float] = None,
@@ -109,10 +114,10 @@ def fused_matmul(
     b: Tensor,
     *,
     alpha: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
-    transBatchA: int = 0,
-    transBatchB: int = 0,
+    transA: Switch = 0,
+    transB: Switch = 0,
+    transBatchA: Switch = 0,
+    transBatchB: Switch = 0,
 ) -> Tensor:
     return (
         standard("MatMul", _transposed(a, transA, transBatchA), _transposed(b, transB, transBatchB)) * alpha

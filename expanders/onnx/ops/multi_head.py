@@ -3,10 +3,10 @@
 from typing import Literal, Optional
 
 from expanders.ir import dtypes
-from expanders.onnx.adapters.heads import biased, merge_heads, scores_of, split_heads, with_past
 from expanders.onnx.adapting import adapter
+from expanders.onnx.ops.heads import biased, merge_heads, scores_of, split_heads, with_past
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import part, shaped, standard
+from expanders.onnx.steps import Switch, part, shaped, standard
 from expanders.ops import Declined, Tensor, concat, full, iota, where
 from expanders.ops.attention.heads import grouped_product
 
@@ -74,7 +74,7 @@ def attention(
     num_heads: int,
     qkv_hidden_sizes: tuple[int, ...] = (),
     scale: float = 0.0,
-    unidirectional: int = 0,
+    unidirectional: Switch = 0,
     mask_filter_value: float = -10000.0,
     do_rotary: Literal[0] = 0,
     rotary_embedding_dim: int = 0,
@@ -122,7 +122,7 @@ def multi_head_attention(
     *,
     num_heads: int,
     scale: float = 0.0,
-    unidirectional: int = 0,
+    unidirectional: Switch = 0,
     mask_filter_value: float = -10000.0,
 ) -> tuple[Tensor, Tensor, Tensor]:
     if key is None:

@@ -2,11 +2,11 @@
 
 from typing import Literal, Optional
 
-from expanders.onnx.adapters.heads import merge_heads, rotated, split_heads
-from expanders.onnx.adapters.normalization import SKIP_EPSILON
 from expanders.onnx.adapting import adapter
+from expanders.onnx.ops.heads import merge_heads, rotated, split_heads
+from expanders.onnx.ops.normalization import SKIP_EPSILON
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import rows_of, shaped, standard
+from expanders.onnx.steps import Switch, part, rows_of, shaped, standard
 from expanders.ops import Declined, Tensor, full, iota
 
 
@@ -45,7 +45,8 @@ def _rotary(x: Tensor, cos: Tensor, sin: Tensor, heads: int, size: int, interlea
     """x is [batch, heads, length, size], or [batch, length, hidden] with that many heads."""
     by_head = x if x.rank == 4 else split_heads(x, heads)
     half = (size or by_head.shape[3]) // 2
-    cos, sin = (shaped(each, None, by_head.shape[2], half) for each in (cos, sin))
+    # A cache may be wider than is read.
+    cos, sin = (part(shaped(each, None, by_head.shape[2], None), 2, 0, half) for each in (cos, sin))
     y = rotated(by_head, cos, sin, interleaved)
     return y if x.rank == 4 else shaped(merge_heads(y), *x.shape)
 
@@ -57,7 +58,7 @@ def rotary_embedding(
     sin: Tensor,
     position_ids: Optional[Tensor] = None,
     *,
-    interleaved: int = 0,
+    interleaved: Switch = 0,
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
 ) -> Tensor:
@@ -73,7 +74,7 @@ def microsoft_rotary_embedding(
     cos: Tensor,
     sin: Tensor,
     *,
-    interleaved: int = 0,
+    interleaved: Switch = 0,
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
     is_packed_batching: Literal[0] = 0,

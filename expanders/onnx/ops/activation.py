@@ -1,13 +1,13 @@
 """Elementwise ops, and Softmax."""
 
-from math import sqrt
+from math import pi, sqrt
 from typing import Callable, Literal, Optional
 
 from expanders.ir.shapes import UNKNOWN_RANK
-from expanders.onnx.adapting import adapter
+from expanders.onnx.adapting import Opset, adapter
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import current_target, in_floats, ours, shaped, standard, trailing
-from expanders.ops import Tensor, erf, exp, log1p, where
+from expanders.onnx.steps import in_floats, ours, shaped, standard, trailing
+from expanders.ops import Tensor, erf, exp, log1p, tanh, where
 from expanders.ops.activation.gates import swish as gated
 from expanders.ops.stable import below_maximum, clamp
 
@@ -31,7 +31,10 @@ for _op, _ours in {
 
 @adapter("Gelu")
 def gelu(x: Tensor, *, approximate: Approximation = "none") -> Tensor:
-    return ours("GeluExt", x, approximate=approximate)
+    """As onnxruntime computes it, in the steps that runtimes fuse again. So it is 0 below about -5.5."""
+    inner = erf(x / sqrt(2)) if approximate == "none" else tanh(sqrt(2 / pi) * (x + 0.044715 * (x * x * x)))
+    # Halved first in float16, where 2 x may overflow.
+    return x * ((inner + 1) * 0.5) if x.dtype == "float16" else x * (inner + 1) * 0.5
 
 
 @adapter("GeGLU")
@@ -92,10 +95,10 @@ def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 
 
 def _over_classes(
-    formula: Callable[[Tensor, tuple[int, ...]], Tensor], x: Tensor, axis: Optional[int]
+    formula: Callable[[Tensor, tuple[int, ...]], Tensor], x: Tensor, axis: Optional[int], opset: int
 ) -> Tensor:
     """Before opset 13, the axis and all that follow it count as one."""
-    if current_target().opset >= 13:
+    if opset >= 13:
         x = trailing(x, axis := -1 if axis is None else axis)
         return formula(x, (x.axis(axis),))
     axis = 1 if axis is None else axis
@@ -107,13 +110,13 @@ def _over_classes(
 
 
 @adapter("Softmax")
-def softmax(x: Tensor, *, axis: Optional[int] = None) -> Tensor:
-    return _over_classes(lambda x, axes: ours("Softmax", x, axis=axes), x, axis)
+def softmax(x: Tensor, *, axis: Optional[int] = None, opset: Opset) -> Tensor:
+    return _over_classes(lambda x, axes: ours("Softmax", x, axis=axes), x, axis, opset)
 
 
 @adapter("LogSoftmax")
-def log_softmax(x: Tensor, *, axis: Optional[int] = None) -> Tensor:
-    return _over_classes(accurate_log_softmax, x, axis)
+def log_softmax(x: Tensor, *, axis: Optional[int] = None, opset: Opset) -> Tensor:
+    return _over_classes(accurate_log_softmax, x, axis, opset)
 
 
 def accurate_log_softmax(x: Tensor, axes: tuple[int, ...]) -> Tensor:
@@ -131,13 +134,7 @@ def accurate_log_softmax(x: Tensor, axes: tuple[int, ...]) -> Tensor:
 @adapter("Gelu", MICROSOFT)
 @adapter("BiasGelu", MICROSOFT)
 def bias_gelu(x: Tensor, bias: Optional[Tensor] = None) -> Tensor:
-    x = x if bias is None else x + bias
-    target = current_target()
-    if target.keeps_fused_ops and not target.has_op("Gelu"):
-        # What onnxruntime's kernel computes, in the steps that runtimes fuse again. Ours is right far into
-        # the negative tail too, but would make a whole encoder half as slow again.
-        return x * (erf(x / sqrt(2)) + 1) * 0.5
-    return standard("Gelu", x)
+    return standard("Gelu", x if bias is None else x + bias)
 
 
 @adapter("FastGelu", MICROSOFT)
@@ -147,4 +144,4 @@ def fast_gelu(x: Tensor, bias: Optional[Tensor] = None) -> Tensor:
 
 @adapter("QuickGelu", MICROSOFT)
 def quick_gelu(x: Tensor, *, alpha: float = 1.7020000219345093) -> Tensor:
-    return x * standard("Sigmoid", alpha * x) if current_target().has_op("Sigmoid") else gated(x, alpha)
+    return x * standard("Sigmoid", alpha * x)

@@ -5,7 +5,7 @@ from typing import Literal, Optional, Union
 from expanders import primitives as p
 from expanders.onnx.adapting import adapter
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import part, shaped, trailing
+from expanders.onnx.steps import converted, part, shaped, trailing
 from expanders.ops import Declined, Tensor, concat, iota, where
 
 Bits = Literal[2, 4, 8]
@@ -73,8 +73,14 @@ def gather_block_quantized(
 ) -> Tensor:
     """Only the rows that are asked for are unpacked. An index out of range gives zeros."""
     _check_block_size(block_size)
-    # 4-bit types arrive widened to int8, so uint8 is the packed form.
     is_packed = data.dtype == "uint8"
+    if not is_packed:
+        if data.dtype not in ("int4", "uint4"):
+            raise Declined(f"data of {data.dtype} is not supported")
+        data, zero_points = (
+            converted(data, "int8"),
+            None if zero_points is None else converted(zero_points, "int8"),
+        )
     gathered, quantized = scales.axis(gather_axis), scales.axis(quantize_axis)
     data = shaped(data, *[None] * scales.rank)
     if is_packed and (gathered != 0 or quantized != scales.rank - 1):

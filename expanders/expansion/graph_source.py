@@ -1,27 +1,27 @@
-"""Expanding a composite graph: its fused nodes give way to their ops' graphs, and its primitives stay."""
+"""A composite graph as a source: its nodes checked, its fused ops bound, and its writes put in order."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from expanders.expansion import catalogue, fused, pipeline
-from expanders.expansion.backward import chosen, require_no_writes
+from expanders.expansion.backward import backward_of_graph, require_no_writes
 from expanders.expansion.call import forced_precision
+from expanders.expansion.driver import Source, run_passes
 from expanders.expansion.fused import FusedOp
 from expanders.expansion.op import Op
 from expanders.expansion.options import Options
-from expanders.expansion.requests import graph_of_request, name_in_request
-from expanders.ir.builder import Builder, current
-from expanders.ir.graph import Graph, built, reachable
+from expanders.expansion.request_source import graph_of_request, name_in_request
+from expanders.ir.builder import current
+from expanders.ir.graph import Graph, reachable
 from expanders.ir.primitive import Undeclared
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.rewrite import inline, rewrite
 from expanders.ir.tensor import Tensor
 from expanders.passes.conform import as_declared, checked, spelt_out
 from expanders.passes.finalize import defer_writes, drop_scalar_reshapes
-from expanders.passes.gradient import backpropagate
 from expanders.passes.precision import narrow_products
 from expanders.primitives.writes import WRITES
 from expanders.support.errors import Declined, ExpanderError
@@ -29,57 +29,59 @@ from expanders.targets.target import Target
 from expanders.wire.graph import CompositeGraph
 
 
-def expand_composite(source: CompositeGraph, options: Options) -> CompositeGraph:
-    target = options.target.on(source.process)
-    graph, names = expanded(source, options._replace(target=target))
-    reply = pipeline.finish(drop_scalar_reshapes(graph), target, forced=options.precision)
-    for output, name in zip(reply.outputs, names):
+class GraphSource(Source):
+    def __init__(self, graph: CompositeGraph) -> None:
+        self.graph = graph
+        self.output_names = [output.name for output in graph.outputs]
+        # The origins of the nodes that write an input, and must not stay whole.
+        self.expanded_writers: set[object] = set()
+
+    def fused(self, options: Options) -> Graph:
+        """A fused node that the target lacks gives way at once, since later nodes see what it writes."""
+        source, target = self.graph, options.target
+        graph: Graph = source
+        formats = [each.format for each in source.outputs]
+        if options.backward:
+            forward = _Expander(source, source.process, options.precision, target, keeps_all=True).run()
+            require_no_writes(forward, "the graph")
+            taken = {result.name for node in (*source.inputs, *source.nodes) for result in node.results}
+            forward.output_formats = formats
+            graph, self.output_names = backward_of_graph(
+                forward, [y.name for y in source.outputs], options, taken
+            )
+            formats = list(graph.output_formats or ())
+        graph = _Expander(graph, source.process, options.precision, target, self.expanded_writers).run()
+        if options.backward:
+            graph = narrow_products(graph)
+        graph.output_formats = formats
+        return drop_scalar_reshapes(defer_writes(graph, target))
+
+
+def expand_graph(graph: CompositeGraph, options: Options) -> tuple[CompositeGraph, list[str]]:
+    """The result, and the names of its outputs."""
+    source, options = GraphSource(graph), options.on(graph.process)
+    reply = run_passes(source, options)
+    while late := _read_afterwards(reply) - source.expanded_writers:
+        source.expanded_writers |= late
+        reply = run_passes(source, options)
+    for output, name in zip(reply.outputs, source.output_names):
         output.name = name
-    return CompositeGraph(reply, source.op, source.process, source.header)
+    return CompositeGraph(reply, graph.op, graph.process, graph.header), source.output_names
 
 
-def expanded(source: CompositeGraph, options: Options) -> tuple[Graph, list[str]]:
-    """The graph before it is lowered, and its outputs' names. Writes that the target lacks are not nodes."""
-    graph: Graph = source
-    boundary: Sequence[Tensor] = source.outputs
-    names = [output.name for output in source.outputs]
-    if options.backward:
-        graph, boundary, names = _backward(source, options, options.target)
-    graph = _Expander(graph, source.process, options.precision, options.target).run()
-    if options.backward:
-        graph = narrow_products(graph)
-    graph.output_formats = [each.format for each in boundary]
-    return defer_writes(graph, options.target), names
-
-
-def _backward(
-    source: CompositeGraph, options: Options, target: Target
-) -> tuple[Graph, list[Tensor], list[str]]:
-    """The backward graph, its fused nodes still whole; the inputs differentiated; the gradients' names."""
-    forward = _Expander(source, source.process, options.precision, target, keeps_all=True).run()
-    require_no_writes(forward, "the graph")
-    wrt = chosen("the graph", "input", [x.name for x in source.inputs], source.inputs, options.wrt)
-    of = chosen("the graph", "output", [y.name for y in source.outputs], source.outputs, options.of)
-    taken = {result.name for node in (*source.inputs, *source.nodes) for result in node.results}
-
-    def gradient_name(tensor: Tensor) -> str:
-        name = f"grad_{tensor.name}"
-        while name in taken:
-            name += "_"
-        taken.add(name)
-        return name
-
-    seeds = [
-        Tensor(forward.outputs[at].shape, source.outputs[at].dtype, source.outputs[at].format) for at in of
-    ]
-    for seed, at in zip(seeds, of):
-        seed.name = gradient_name(source.outputs[at])
-    inputs = [source.inputs[at] for at in wrt]
-    is_half = forced_precision(options.precision, target, source.inputs) == "float16"
-    with Builder("float16" if is_half else "float32") as builder:
-        results, _ = inline(forward, forward.inputs)
-        gradients = backpropagate([results[at] for at in of], seeds, inputs)
-    return built(builder, [*source.inputs, *seeds], gradients), inputs, list(map(gradient_name, inputs))
+def _read_afterwards(graph: Graph) -> set[object]:
+    """The whole ops whose written input a later node reads, as where a copy of the old value is dropped."""
+    writers: dict[Tensor, object] = {}
+    late = set()
+    for node in graph.nodes:
+        if writers:
+            late.update(writers[each] for each in node.operands if each in writers)
+        if isinstance(node.primitive, FusedOp) and node.primitive.writes_inputs:
+            body = node.primitive.body
+            writers.update(
+                (x, node.origin) for x, formal in zip(node.operands, body.inputs) if formal in body.writes
+            )
+    return late
 
 
 class _Expander:
@@ -90,8 +92,15 @@ class _Expander:
     """
 
     def __init__(
-        self, graph: Graph, process: str, precision: str | None, target: Target, keeps_all: bool = False
+        self,
+        graph: Graph,
+        process: str,
+        precision: str | None,
+        target: Target,
+        expanded_writers: Collection[object] = (),
+        keeps_all: bool = False,
     ) -> None:
+        self._expanded_writers = expanded_writers
         self._graph, self._process, self._precision, self._target = graph, process, precision, target
         self._keeps_all = keeps_all
         self._visible: dict[Tensor, Tensor] = {}
@@ -109,7 +118,7 @@ class _Expander:
         self._uses_left.subtract(node.operands)
         if isinstance(node.primitive, FusedOp):
             is_kept = node.op == node.primitive.call.cell.name and fused.stays_whole(
-                node.primitive.call, self._target.primitives
+                node.primitive.call, self._target.listed
             )
             return self._apply(node, node.primitive, operands, node.attrs if is_kept else None)
         if cell := fused.op_of(node) or self._users_op(node):
@@ -141,7 +150,7 @@ class _Expander:
         except ExpanderError as error:
             name_in_request(error, cell, request)
             raise
-        is_kept = self._keeps_all or fused.stays_whole(call, self._target.primitives)
+        is_kept = self._keeps_all or fused.stays_whole(call, self._target.listed)
         attrs = fused.attrs_on_wire(call, request) if is_kept else None
         tensors = [spelt_out(each) for each in operands[: len(call.inputs)]]
         results = self._apply(node, FusedOp(call, body), tensors, attrs)
@@ -162,8 +171,10 @@ class _Expander:
             for old, new in zip(node.operands, operands)
         ]
         # A back end is told nothing of the order of writes, so a writer stays whole only where none matters.
-        is_last_word = node in self._live and not any(
-            self._uses_left[x] or x in self._latest for x in written
+        is_last_word = (
+            node in self._live
+            and node.origin not in self._expanded_writers
+            and not any(self._uses_left[x] or x in self._latest for x in written)
         )
         if attrs_if_kept is not None and (self._keeps_all or not written or is_last_word):
             return op.node(read, attrs_if_kept).results

@@ -1,0 +1,68 @@
+"""The one list of passes, between any reader and any writer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from expanders.expansion.options import Options
+from expanders.ir.graph import Graph
+from expanders.ir.rewrite import rewrite
+from expanders.ir.tensor import Tensor
+from expanders.passes.finalize import finalize
+from expanders.passes.legality import OnRefusal
+
+
+class Source:
+    """What a reader gives: a request, a composite graph or a model."""
+
+    # Only a model has array constants and subgraphs. Without them, the passes need no NumPy.
+    is_model = False
+    # Makes every write an InplaceAssign, even one whose value is an output.
+    chains_writes = False
+    # The float type that its op or the target forces, where the options force none.
+    precision: str | None = None
+
+    def fused(self, options: Options) -> Graph:
+        """Its graph with types, or that graph's gradient. Each fused op has its precision and layout."""
+        raise NotImplementedError
+
+
+def run_passes(source: Source, options: Options, on_refusal: OnRefusal | None = None) -> Graph:
+    """The graph that the target's writer is to write.
+
+    A node that cannot be given to the target raises, unless `on_refusal` is given to be told of each.
+    """
+    return _for_target(source.fused(options), source, options, on_refusal)
+
+
+def _for_target(graph: Graph, source: Source, options: Options, on_refusal: OnRefusal | None) -> Graph:
+    target = options.target
+    if source.is_model or not target.takes(graph):
+        from expanders.passes.expand import expand
+        from expanders.passes.lower import lower
+
+        precision = options.precision or source.precision
+        graph = expand(graph, target, precision, on_refusal)
+        if source.is_model:
+            from expanders.passes.fold import fold, weights_as_inputs
+
+            graph = fold(_with_subgraphs(graph, source, options, on_refusal))
+        graph = lower(target.prepare(graph, source.is_model), target, on_refusal, precision)
+        if source.is_model:
+            graph = fold(graph, is_lowered=True)
+            graph = graph if target.dialect else weights_as_inputs(graph)
+    if target.dialect:
+        return target.dialect.finish(target, graph, on_refusal)
+    return finalize(graph, target, source.chains_writes)
+
+
+def _with_subgraphs(graph: Graph, source: Source, options: Options, on_refusal: OnRefusal | None) -> Graph:
+    def rule(node: Tensor, operands: tuple[Tensor, ...]) -> Sequence[Tensor] | None:
+        if not node.primitive.subgraphs:
+            return None
+        bodies = [_for_target(each, source, options, on_refusal) for each in node.primitive.subgraphs]
+        results: Sequence[Tensor] = node.primitive.with_subgraphs(bodies).copy(node, operands).results
+        return results
+
+    has_any = options.target.dialect and any(node.primitive.subgraphs for node in graph.nodes)
+    return rewrite(graph, rule) if has_any else graph

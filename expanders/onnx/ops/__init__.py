@@ -1,0 +1,7 @@
+"""ONNX's ops in terms of ours, one file a family."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+for _family in iter_modules(__path__):
+    import_module(f"{__name__}.{_family.name}")
