@@ -8,12 +8,13 @@ import threading
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import closing
+from itertools import islice
 from typing import Callable, TypeVar
 
 import click
 
 from expanders.expansion import plugins
-from expanders.support import files
+from expanders.support import files, log
 from expanders.support.log import one_line
 from expanders.verify.verdicts import Verdict
 
@@ -22,6 +23,8 @@ from . import WAKE_SECONDS, sources, streams, unwind
 Item = TypeVar("Item")
 
 _LABELS = {0: "ok", 3: "DECLINED"}
+# In a worker: the files that the command had used when it started, and then the worker's own.
+_worker_uses: files.Uses = {}
 
 
 def run_checks(
@@ -63,7 +66,7 @@ def _verdicts(
     if workers <= 1:
         yield from map(check, items)
         return
-    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(sources.plugins,))
+    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(sources.plugins, files.used()))
     try:
         step = min(max(len(items) // (8 * workers), 1), 16)
         # Not `pool.map`: it cancels from this thread, which races with the pool's own when a worker ends.
@@ -82,12 +85,14 @@ def _verdicts(
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker(loaded: Sequence[str]) -> None:
+def _start_worker(loaded: Sequence[str], uses: files.Uses) -> None:
+    _worker_uses.update(uses)
     # What the terminal sends reaches the parent too, which ends the workers.
     for number in (each for each in signal.Signals if each.name in ("SIGINT", "SIGHUP")):
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    log.plain_on_terminal = True
     plugins.load(loaded)
 
 
@@ -104,8 +109,10 @@ def _in_worker(check: Callable[[Item], Verdict], items: Sequence[Item]) -> "tupl
     try:
         try:
             signal.signal(signal.SIGTERM, unwind)
-            with files.guarding() as uses:
-                return [check(item) for item in items], uses
+            known = len(_worker_uses)
+            with files.guarding(_worker_uses):
+                verdicts = [check(item) for item in items]
+            return verdicts, dict(islice(_worker_uses.items(), known, None))
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
     except SystemExit:

@@ -15,7 +15,16 @@ from expanders.ir.formats import DEFAULT
 from expanders.ir.node import NO_ATTRS, Attrs, Node
 from expanders.ir.registry import get_vm_impl_fn
 from expanders.ir.shapes import Shape
-from expanders.ir.signature import REQUIRED, Access, Kind, Signature, group_dtypes, match_operands
+from expanders.ir.signature import (
+    REQUIRED,
+    Access,
+    Keywords,
+    Kind,
+    Signature,
+    group_dtypes,
+    keywords_of,
+    match_operands,
+)
 from expanders.ir.sizes import WHEN_WRITTEN, Size
 from expanders.ir.tensor import BUILT_IN, Tensor
 from expanders.support.errors import Declined, InvalidDefinition, InvalidRequest, brief
@@ -221,10 +230,8 @@ class Primitive:
         return [argument for _, argument in pairs], numbers
 
     @cached_property
-    def keywords(self) -> list[tuple[str, Any, Callable[[Any], Any] | None]]:
-        return [
-            (each.name, each.default, each.convert) for each in self.signatures if each.kind is Kind.KEYWORD
-        ]
+    def keywords(self) -> Keywords:
+        return keywords_of(self.signatures)
 
     def declared_attrs(self, given: Attrs) -> Attrs:
         """The attrs that the signatures declare, in order and in normal form, with defaults filled in."""

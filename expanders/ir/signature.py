@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, NamedTuple, Optional
 
 from expanders.ir import dtypes
 from expanders.ir.node import Node
@@ -49,6 +49,14 @@ class Signature(NamedTuple):
 
 def keyword(name: str, convert: Callable[[Any], Any], default: Any = REQUIRED) -> Signature:
     return Signature(name, kind=Kind.KEYWORD, default=default, dtype_group=None, convert=convert)
+
+
+# Each attr's name, default and conversion.
+Keywords = Sequence[tuple[str, Any, Optional[Callable[[Any], Any]]]]
+
+
+def keywords_of(signatures: Sequence[Signature]) -> Keywords:
+    return [(each.name, each.default, each.convert) for each in signatures if each.kind is Kind.KEYWORD]
 
 
 def match_operands(

@@ -17,13 +17,14 @@ from expanders.ir.primitive import Inferred, Primitive, broadcast_with
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.scalars import prim_to_function
 from expanders.ir.shapes import Shape
-from expanders.ir.signature import REQUIRED, Signature
+from expanders.ir.signature import REQUIRED, Keywords, Signature, keywords_of
 from expanders.ir.tensor import BUILT_IN, Tensor, full
 from expanders.support.errors import InvalidRequest
 
 Function = Callable[..., Any]
 
 _TRAITS = (
+    "is_builtin",
     "elementwise",
     "commutes",
     "rounds",
@@ -46,6 +47,8 @@ class BuiltIn(Primitive):
     """
 
     is_builtin = True
+    # Set at once, since behind a cached property each of an instance's attributes is slower to read.
+    keywords: Keywords = ()
 
     def __init__(
         self,
@@ -65,6 +68,7 @@ class BuiltIn(Primitive):
         for trait in _TRAITS:
             setattr(self, trait, traits.pop(trait, getattr(self, trait)))
         assert not traits, traits
+        self.keywords = keywords_of(signatures)
         BUILT_IN[name] = self
         vm_impl_registry.register_builtin(name)(self._function)
 

@@ -44,10 +44,10 @@ def identity(file: Union[str, int]) -> Optional[Identity]:
 
 
 @contextmanager
-def guarding() -> Iterator[Uses]:
+def guarding(known: Optional[Uses] = None) -> Iterator[Uses]:
     """Within the block, no file that has been read or written through this module can be replaced."""
     global _uses
-    outer, _uses = _uses, {}
+    outer, _uses = _uses, {} if known is None else known
     try:
         yield _uses
     finally:
@@ -58,6 +58,10 @@ def protect(file: Union[str, int], name: Optional[str] = None, role: str = "inpu
     """Call it for an input that a library opens, or that is read only after the outputs are checked."""
     if _uses is not None and (found := identity(file)):
         _uses.setdefault(found, {})[name or str(file)] = role
+
+
+def used() -> Uses:
+    return _uses or {}
 
 
 def protect_all(uses: Uses) -> None:
@@ -206,6 +210,9 @@ def move_over(temporary: str, path: str) -> None:
     """A link at `path` stays a link, and the file keeps its permissions."""
     if os.path.exists(path):
         os.chmod(temporary, stat.S_IMODE(os.stat(path).st_mode))
+    if _uses and (found := identity(path)):
+        # A hard link keeps the old file, which no longer has this name.
+        _uses.get(found, {}).pop(path, None)
     os.replace(temporary, os.path.realpath(path))
     protect(path, role="output")
 
@@ -227,10 +234,10 @@ def write(path: str, data: bytes) -> None:
         file.write(data)
 
 
-def update(path: str, data: bytes) -> None:
-    """Rewrites a file, which the command may have read for that purpose.
+def update(path: str, data: bytes, in_place: bool = False) -> None:
+    """Leaves a file that already holds the data alone, so that a build does not redo what depends on it.
 
-    One that already holds the data is left alone, so that a build does not redo what depends on it.
+    `in_place` is for a file that the command has read in order to rewrite it.
     """
     with suppress(OSError, ExpanderError):
         if os.path.isfile(path) and peek(path, len(data)) == data:
@@ -238,7 +245,7 @@ def update(path: str, data: bytes) -> None:
     with writing_errors(path):
         check_replaceable(path)
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    with replacing(path, in_place=True) as file:
+    with replacing(path, in_place) as file:
         file.write(data)
 
 

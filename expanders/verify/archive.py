@@ -12,12 +12,14 @@ import numpy as np
 
 from expanders.ir.arrays import Array, Outcome, numpy_dtype
 from expanders.ir.graph import Graph
+from expanders.support import files
 from expanders.support.errors import InvalidGraph, brief
 from expanders.vm import memory
 
 
 def read(path: str, max_memory: int, contents: str = "inputs") -> dict[str, Array]:
     """Pickles are refused."""
+    files.protect(path)
     try:
         with zipfile.ZipFile(path) as archive:
             members = [each for each in archive.infolist() if each.filename.endswith(".npy")]

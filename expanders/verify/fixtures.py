@@ -92,7 +92,7 @@ def _check_refusal(fixture: Fixture, refusal: ExpanderError, mode: Mode) -> Verd
         # A typo or a forgotten plugin must not cost an expected graph.
         advice = f"{expected} is kept; if the refusal is meant, --update --pin-refusals replaces it"
         return Verdict(name, 1, f"refused: {refusal}", [advice] if mode.update else [])
-    files.update(expected, b"null\n")
+    files.update(expected, b"null\n", in_place=True)
     return Verdict(name, 0, f"updated, pinning a refusal: {refusal}")
 
 
@@ -103,12 +103,12 @@ def _check_graph(fixture: Fixture, source: Json, expansion: Expansion, mode: Mod
     if change is None:
         return Verdict(name, 0)
     if change.equivalent and mode.refresh:
-        files.update(fixture.expected, _one_op_a_line(actual))
+        files.update(fixture.expected, _one_op_a_line(actual), in_place=True)
         return Verdict(name, 0, f"refreshed: {change.summary}")
     if change.equivalent and mode.equivalent:
         return Verdict(name, 0, f"equivalent: {change.summary}")
     if mode.update and not (change.wrong and (mode.equivalent or mode.refresh)):
-        files.update(fixture.expected, _one_op_a_line(actual))
+        files.update(fixture.expected, _one_op_a_line(actual), in_place=True)
         return Verdict(name, 0, f"updated: {change.summary}" if existed else "updated")
     return Verdict(name, 1, change.summary, change.details)
 

@@ -72,7 +72,7 @@ def test_nesting_just_within_the_limit_is_no_trouble():
     text = json.dumps(SOFTMAX)
     assert (
         gkernel(
-            "expand", "--lines", stdin=text.replace('"attr": []', f'"attr": [{{"x": {deep}}}]')
+            "expand", "--lines", stdin=text.replace('"attr": []', f'"attr": [{{"note": {deep}}}]')
         ).returncode
         == 0
     )

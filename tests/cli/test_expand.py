@@ -128,9 +128,9 @@ def test_on_a_terminal_the_library_keeps_mindspores_format():
 
 
 def test_the_level_hides_warnings():
-    misspelt = request("Softmax f32[2] axes=0")
-    assert messages(gkernel("expand", stdin=misspelt).stderr, "WARNING") != []
-    assert gkernel("expand", stdin=misspelt, env={"GLOG_v": "3"}).stderr == ""
+    declined = "request", "Softmax", "f32[0,2]"
+    assert "will be declined" in messages(gkernel(*declined).stderr, "WARNING")[0]
+    assert gkernel(*declined, env={"GLOG_v": "3"}).stderr == ""
 
 
 def test_the_log_file_rotates(workdir):

@@ -123,6 +123,23 @@ def test_the_guard_needs_no_call_from_a_command():
     assert Path("a.json").read_text().startswith("the library")
 
 
+def test_a_worker_knows_what_the_command_has_read():
+    flags = "--only", "Exp,Log", "--out-dir", "cases", "-j", 2
+    chip = ROOT / "examples" / "my-chip.json"
+    assert gkernel("conformance", "--target", chip, *flags).returncode == 0
+    target = shutil.copy(chip, next(Path("cases").rglob("graph.json")))
+    before = target.read_bytes()
+    done = gkernel("conformance", "--target", target, *flags)
+    assert (done.returncode != 0, "would overwrite" in done.stdout + done.stderr) == (True, True)
+    assert target.read_bytes() == before
+
+
+def test_expected_graphs_that_are_hard_links_are_each_updated():
+    save("f/a.json", SQUARE), save("f/b.json", request("Square f32[3]"))
+    os.link(save("f/a.expected.json", None), "f/b.expected.json")
+    assert [gkernel("check", "f", *flags).returncode for flags in (["--update"], [])] == [0, 0]
+
+
 def write_pair(path, data, content=None):
     side = SideFile("{}.data".format, lambda name: f"<{name}>".encode(), lambda file: file.write(data))
     return write_with_side_file(path, side, content or (lambda found: side.mention(os.path.basename(found))))
