@@ -174,6 +174,7 @@ def moving(
     *,
     shape: Callable[..., Shape],
     keeps_format: bool = False,
+    kind: type[BuiltIn] = BuiltIn,
     **declaration: Any,
 ) -> BuiltIn:
     """A primitive that moves its first operand's elements. `shape` takes shapes, then the attrs."""
@@ -183,7 +184,7 @@ def moving(
         shape = shapes.within_limits(shape_of(x.shape, *[each.shape for each in others], **attrs))
         return shape, x.dtype, x.format if keeps_format and len(shape) == len(x.shape) else DEFAULT
 
-    return BuiltIn(name, signatures, infer=infer, rounds=False, only_moves_data=True, **declaration)
+    return kind(name, signatures, infer=infer, rounds=False, only_moves_data=True, **declaration)
 
 
 def require(holds: bool, primitive: str, shape: Shape, /, **attrs: object) -> None:

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 
 from expanders.ir import dtypes, shapes, sizes, slices
 from expanders.ir.conversions import integers, number, one_integer
+from expanders.ir.node import NO_ATTRS, Attrs
+from expanders.ir.primitive import Inferred
 from expanders.ir.shapes import UNKNOWN_RANK, Shape
 from expanders.ir.signature import Kind, Signature, keyword
 from expanders.ir.tensor import Tensor, full
 from expanders.primitives.conversion import CImag, Complex, CReal
-from expanders.primitives.declaring import moving, require
+from expanders.primitives.declaring import BuiltIn, moving, require
 from expanders.primitives.logic import Select
 
 _X = Signature("x")
@@ -52,6 +54,19 @@ def _sliced(x: Shape, begin: Shape, end: Shape, strides: Shape) -> Shape:
     return (*map(slices.length, x, begin, end, strides), *x[len(begin) :])
 
 
+class _WholeSlicing(BuiltIn):
+    def emit(
+        self, operands: tuple[Tensor, ...], attrs: Attrs = NO_ATTRS, inferred: Inferred | None = None
+    ) -> Tensor:
+        """Every node gets an entry for each axis, since a back end may not expect fewer."""
+        if rest := operands[0].shape[len(attrs["begin"]) :]:
+            inferred = inferred or self.infer(operands, attrs)
+            ends = [size if sizes.is_known(size) else slices.END for size in rest]
+            more = {"begin": [0] * len(rest), "end": ends, "strides": [1] * len(rest)}
+            attrs = {**attrs, **{name: (*attrs[name], *entries) for name, entries in more.items()}}
+        return super().emit(operands, attrs, inferred)
+
+
 StridedSlice = moving(
     "StridedSlice",
     (_X, keyword("begin", integers), keyword("end", integers), keyword("strides", integers)),
@@ -62,6 +77,7 @@ StridedSlice = moving(
         "every axis. In one that we read, axes past the last entry are taken whole."
     ),
     shape=_sliced,
+    kind=_WholeSlicing,
     keeps_format=True,
     kernel=lambda np, x, begin, end, strides: x[tuple(map(slice, begin, end, strides))],
     gradient=lambda x, y, dy, **span: unslice(dy, x.shape, **span),

@@ -11,6 +11,7 @@ from expanders.ir import dtypes
 from expanders.ir.signature import match_operands
 from expanders.ir.tensor import BUILT_IN
 
+from ..composites import composite
 from ..support import Applying, gkernel, request
 from .sweeping import EVERYTHING, SMALL
 
@@ -83,3 +84,18 @@ def test_ties_round_to_even_and_powers_of_2_are_exact(target):
 def test_every_primitive_says_what_it_means():
     assert [name for name, each in BUILT_IN.items() if not each.meaning] == []
     assert "`end` is exclusive" in " ".join(gkernel("ops", "StridedSlice").stdout.split())
+
+
+@pytest.mark.parametrize(("size", "end"), [(3, 3), (-1, 2**63 - 1)])
+def test_a_short_slice_is_read_and_is_written_whole(size, end):
+    line = f"y = StridedSlice x begin=[1] end=[2] strides=[1] -> f32[1,{size}]"
+    short = composite(f"x:f32[2,{size}]", line, outputs="y")
+    written = expanders.expand(short).dump()
+    (op,) = written["op_desc"]
+    assert {each["name"]: each["value"] for each in op["attr"]} == {
+        "begin": [1, 0],
+        "end": [2, end],
+        "strides": [1, 1],
+    }
+    for graph in (short, written):
+        assert expanders.run(graph, [[[1, 2, 3], [4, 5, 6]]]).outputs[0].tolist() == [[4, 5, 6]]
