@@ -202,6 +202,14 @@ def test_a_block_and_its_gradient_hold_no_float32(block, way):
     in_half(graph, way, backward=True)
 
 
+@pytest.mark.parametrize(
+    "text", ["DivMod i32[2] i32[2]", "Muls i32[2] other=0.5", "MeanExt i32[2] dtype=float16"]
+)
+def test_integers_that_float16_cannot_hold_are_declined(text):
+    with pytest.raises(Declined, match="cannot hold every int32"):
+        in_half(text, WAYS["forced"])
+
+
 def test_a_wider_float_is_not_narrowed_for_a_target_that_has_it():
     target = resolve({"dtypes": ["float16", "float64"], "primitives": ["Mul", "Cast"]})
     graph = expansion_of(request("Square f64[1]"), Options(target=target)).graph.dump()

@@ -13,6 +13,7 @@ from expanders.ir import dtypes, sizes
 from expanders.ir.builder import with_derivative
 from expanders.ir.tensor import Over, Tensor, full, without_overflow
 from expanders.ops.functions import exp, log, log1p, maximum, minimum, where
+from expanders.support.errors import Declined
 
 # How much larger than its result the steps of a formula may be in float16, where nothing bounds them.
 HEADROOM = 256
@@ -21,6 +22,14 @@ HEADROOM = 256
 def is_half(x: Tensor) -> bool:
     """Whether steps on x are in float16, which ends at 65504 and is subnormal below 6e-5."""
     return x.dtype == "float16"
+
+
+def as_float(x: Tensor) -> Tensor:
+    """`x.floating()`, declined where that is float16 and could turn an integer into infinity."""
+    y = x.floating()
+    if is_half(y) and x.dtype in dtypes.INTEGERS and largest(x) > largest(y):
+        raise Declined(f"the op computes in float16, which cannot hold every {x.dtype}", (x, "data_type"))
+    return y
 
 
 def stop_gradient(x: Tensor, y: Tensor) -> Tensor:

@@ -128,7 +128,7 @@ def test_verify_notices(text, old, new):
 
 
 def test_verify_shows_where_a_forced_precision_overflows():
-    for text, status in (("Softmax f32[4,8]", 0), ("ReduceMean f32[2,256] axis=1", 1)):
+    for text, status in (("Softmax f32[4,8]", 0), ("SumExt f32[2,256] dim=1", 1)):
         assert gkernel("verify", "--precision", "fp16", stdin=request(text)).returncode == status
 
 
@@ -220,7 +220,7 @@ def test_verify_passes_over_expected_graphs_and_pinned_refusals():
 
 
 def test_verify_writes_a_junit_report_but_never_over_an_input():
-    paths = save("a.json", request("ReLU f32[2]")), save("b.json", request("ReduceMean f32[2,256] axis=1"))
+    paths = save("a.json", request("ReLU f32[2]")), save("b.json", request("SumExt f32[2,256] dim=1"))
     assert gkernel("verify", *paths, "--precision", "fp16", "--junit", "r.xml").returncode == 1
     good, bad = ElementTree.parse("r.xml").iter("testcase")
     assert (good.get("name"), len(good), bad.get("name")) == ("a.json", 0, "b.json")

@@ -5,9 +5,8 @@ from functools import reduce
 from math import prod
 from operator import mul
 
-from expanders.ir import dtypes
 from expanders.ir.tensor import without_overflow
-from expanders.ops import Declined, Tensor
+from expanders.ops import Tensor
 from expanders.ops.channels import Channels
 from expanders.ops.stable import HEADROOM, is_half
 
@@ -27,10 +26,3 @@ def update_running(
 ) -> Tensor:
     """The batch's statistic is given as its factors."""
     return running.assign((1 - momentum) * running + prod(batch, start=momentum * correction))
-
-
-def mean_count(counts: Tensor) -> Tensor:
-    """In float16, where the replicas' total may not fit."""
-    if counts.dtype in dtypes.INTEGERS and dtypes.FINITE_RANGE[counts.dtype][1] > 2**15:
-        raise Declined(f"float16 cannot hold every count of {counts.dtype}", (counts, "data_type"))
-    return counts.floating().mean(keep_dims=False)

@@ -1,8 +1,7 @@
 from expanders.ops import ChannelsLast, Numeric, Tensor, expander, expect_shape
 from expanders.ops.channels import Channels
-from expanders.ops.normalization.batches import mean_count
 from expanders.ops.scaling import squares_fit
-from expanders.ops.stable import is_half
+from expanders.ops.stable import as_float, is_half
 
 
 @expander("BatchNormElemtGrad", returns="dx")
@@ -24,7 +23,8 @@ def expand_batchnormelemtgrad(
     channels.expect_vectors(mean=mean, invstd=invstd, weight=weight, sum_dy=sum_dy, sum_dy_xmu=sum_dy_xmu)
     spread = channels.spread
     if is_half(x):
-        each, replicas = mean_count(count), count.count()
+        # The replicas' total may not fit.
+        each, replicas = as_float(count).mean(keep_dims=False), count.count()
         along_x = (x - spread(mean)) * spread(invstd) * spread(sum_dy_xmu / each * invstd / replicas)
         return (dy - spread(sum_dy / each / replicas) - along_x) * spread(weight * invstd)
     total = count.floating().sum(keep_dims=False)

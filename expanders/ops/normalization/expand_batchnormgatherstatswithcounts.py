@@ -18,14 +18,14 @@ from expanders.ops import (
 )
 from expanders.ops.channels import Channels
 from expanders.ops.moments import pivot
-from expanders.ops.normalization.batches import mean_count, update_running
+from expanders.ops.normalization.batches import update_running
 from expanders.ops.scaling import scaled_length, squares_fit
-from expanders.ops.stable import is_half, largest
+from expanders.ops.stable import as_float, is_half, largest
 
 
 def _pooled_in_half(mean: Tensor, invstd: Tensor, counts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The mean, sqrt(biased variance + eps), and the factor that makes a variance unbiased."""
-    each, replicas = mean_count(counts), counts.count()
+    each, replicas = as_float(counts).mean(keep_dims=False), counts.count()
     share = counts.floating() / each / replicas
     rough = (mean * share).sum(0, keep_dims=False)
     rest = ((mean - rough) * share).sum(0, keep_dims=False)

@@ -2,6 +2,7 @@ from typing import Optional
 
 from expanders.ir import dtypes
 from expanders.ops import Axes, DType, InvalidRequest, Numeric, Tensor, expander
+from expanders.ops.stable import as_float
 
 
 @expander("MeanExt", returns="y: dtype")
@@ -12,4 +13,4 @@ def expand_meanext(
     if (dtype or x.dtype) not in dtypes.FLOATS:
         subject = "dtype" if dtype else (x, "data_type")
         raise InvalidRequest(f"a mean must be of float type, got {dtype or x.dtype}", subject)
-    return x.floating().mean(dim, keepdim)
+    return as_float(x).mean(dim, keepdim)
