@@ -23,7 +23,7 @@ class Cell(Op):
         return call_within(self.signature, formula_of(self), arguments, attrs, self.attrs, self.forced_dtype)
 
 
-def listed(name: str) -> Any:
+def listed(name: str) -> Callable[..., Tensor] | None:
     """The built-in op of this name if the target lists it, for a step to call in place of its own formula."""
     if name not in current().listed:
         return None
