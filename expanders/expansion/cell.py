@@ -28,7 +28,7 @@ def listed(name: str) -> Callable[..., Tensor] | None:
     if name not in current().listed:
         return None
     cell = catalogue.require(name)
-    return cell if catalogue.is_builtin(cell) else None
+    return cell if isinstance(cell, Cell) and catalogue.is_builtin(cell) else None
 
 
 def expander(

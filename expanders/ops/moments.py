@@ -1,4 +1,4 @@
-"""The mean and the variance, for ops that normalise."""
+"""The mean, the variance and the standard deviation, for ops that normalise."""
 
 import math
 from collections.abc import Sequence
@@ -119,9 +119,9 @@ class Statistics:
 
 def mean(x: Tensor, axes: Sequence[int]) -> Tensor:
     """With the axes kept; as the op that the target lists for it, if there is one."""
-    if op := axes and listed("ReduceMean"):
+    if axes and (op := listed("ReduceMean")):
         return op(x, axis=tuple(axes), keep_dims=True)
-    if op := axes and listed("MeanExt"):
+    if axes and (op := listed("MeanExt")):
         return op(x, dim=tuple(axes), keepdim=True)
     return x.mean(axes)
 

@@ -51,7 +51,7 @@ def swish_slope(x: Tensor, scale: float) -> Tensor:
 
 def gelu(x: Tensor, approximate: str) -> Tensor:
     """x times the normal distribution function of x, or its approximation by tanh."""
-    if op := listed("GeluExt") or (approximate == "tanh" and listed("GeLU")):
+    if op := listed("GeluExt") or (listed("GeLU") if approximate == "tanh" else None):
         return op(x, approximate=approximate)
     bounded = maximum(-GELU_SATURATED, x)
     if approximate == "none":
@@ -66,7 +66,7 @@ def gelu(x: Tensor, approximate: str) -> Tensor:
 def gelu_gradient(x: Tensor, dy: Tensor, approximate: str) -> Tensor:
     if op := listed("GeluGradExt"):
         return op(dy, x, approximate=approximate)
-    if op := approximate == "tanh" and listed("GeLUGrad"):
+    if approximate == "tanh" and (op := listed("GeLUGrad")):
         return op(dy, x, gelu(x, approximate))
     return dy * gelu_slope(x, approximate)
 
