@@ -50,7 +50,7 @@ def hooks_after(change):
 
 
 def test_the_hooks_see_every_commit_that_can_break_a_fixture(workdir, monkeypatch):
-    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "tests", "fixtures")
+    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "tests")
     hooks = shutil.copytree(ROOT, workdir / "hooks", ignore=ignored)
     shutil.copy(ROOT / ".pre-commit-hooks.yaml", hooks)
     commit_all(hooks)
