@@ -1,5 +1,6 @@
 """What a caller may ask of an expansion, beside the request."""
 
+from functools import lru_cache
 from typing import NamedTuple, Optional
 
 from expanders.targets.akg import AKG
@@ -18,7 +19,12 @@ class Options(NamedTuple):
     def on(self, process: str) -> "Options":
         """With the target as it is for one `process`."""
         target = self.target.on(process)
-        return self if target is self.target else self._replace(target=target)
+        return self if target is self.target else _with_target(self, target)
+
+
+@lru_cache(maxsize=16)
+def _with_target(options: Options, target: Target) -> Options:
+    return options._replace(target=target)
 
 
 DEFAULTS = Options()
