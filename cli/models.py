@@ -48,6 +48,9 @@ def convert(path: str, model: Model, how: Options, partial: bool = False) -> Con
         hint = "; --partial writes the model with those nodes left in" if can_be_partial else ""
         log.write(log.ERROR, f"{path}: nothing was written{hint}")
         raise click.exceptions.Exit(3)
+    if model.narrowed is not None:
+        inputs = f", and so are these inputs: {', '.join(model.narrowed)}" if model.narrowed else ""
+        log.write(log.WARNING, f"{path}: the target has no int64, so indices are narrowed to int32{inputs}")
     return conversion
 
 

@@ -21,6 +21,8 @@ class Source:
     chains_writes = False
     # The float type that its op or the target forces, where the options force none.
     precision: str | None = None
+    # Set where a model's int64 has been made int32: the names of the inputs that were.
+    narrowed: Sequence[str] | None = None
 
     def fused(self, options: Options) -> Graph:
         """Its graph with types, or that graph's gradient. Each fused op has its precision and layout."""
@@ -32,10 +34,12 @@ def run_passes(source: Source, options: Options, on_refusal: OnRefusal | None = 
 
     A node that cannot be given to the target raises, unless `on_refusal` is given to be told of each.
     """
-    return _for_target(source.fused(options), source, options, on_refusal)
+    return _for_target(source.fused(options), source, options, on_refusal, is_top=True)
 
 
-def _for_target(graph: Graph, source: Source, options: Options, on_refusal: OnRefusal | None) -> Graph:
+def _for_target(
+    graph: Graph, source: Source, options: Options, on_refusal: OnRefusal | None, is_top: bool = False
+) -> Graph:
     target = options.target
     if source.is_model or not target.takes(graph):
         from expanders.passes.expand import expand
@@ -47,6 +51,8 @@ def _for_target(graph: Graph, source: Source, options: Options, on_refusal: OnRe
             from expanders.passes.fold import fold, weights_as_inputs
 
             graph = fold(_with_subgraphs(graph, source, options, on_refusal))
+            if is_top and target.narrows_indices:
+                graph = _narrowed(graph, source)
         graph = lower(target.prepare(graph, source.is_model), target, on_refusal, precision)
         if source.is_model:
             graph = fold(graph, is_lowered=True)
@@ -54,6 +60,16 @@ def _for_target(graph: Graph, source: Source, options: Options, on_refusal: OnRe
     if target.dialect:
         return target.dialect.finish(target, graph, on_refusal)
     return finalize(graph, target, source.chains_writes)
+
+
+def _narrowed(graph: Graph, source: Source) -> Graph:
+    from expanders.passes.integers import narrowed
+
+    computed = [node for node in graph.nodes if node.operands]
+    if all(each.dtype != "int64" for each in (*graph.inputs, *computed, *graph.outputs)):
+        return graph
+    source.narrowed = [each.name for each in graph.inputs if each.dtype == "int64"]
+    return narrowed(graph)
 
 
 def _with_subgraphs(graph: Graph, source: Source, options: Options, on_refusal: OnRefusal | None) -> Graph:

@@ -13,7 +13,7 @@ from expanders.ir import dtypes
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.primitive import Primitive
-from expanders.onnx import selection
+from expanders.onnx import limits, selection
 from expanders.onnx.adapting import ADAPTERS
 from expanders.onnx.from_wire import in_onnx_terms
 from expanders.onnx.nodes import OnnxOp
@@ -23,6 +23,7 @@ from expanders.onnx.versions import is_same_version
 from expanders.passes.legality import Objection, OnRefusal
 from expanders.support.errors import Declined, InvalidSetting, brief
 from expanders.support.spelling import nearest
+from expanders.targets.limits import Facts, Limits, facts_of
 from expanders.targets.target import Target
 
 # For requests and graphs, which have no opset of their own.
@@ -49,8 +50,13 @@ class _Onnx:
     def __init__(self) -> None:
         self._objections: dict[tuple[Any, ...], Objection | None] = {}
 
-    def lists(self, target: Target, name: str) -> bool:
-        return selection.ONNX_NAMES.get(name, name) in target.primitives
+    def name_of(self, name: str) -> str:
+        return selection.ONNX_NAMES.get(name, name)
+
+    def limited(self, entry: Limits, node: Node) -> tuple[Limits, Facts]:
+        if isinstance(node.primitive, OnnxOp):
+            return entry, limits.facts_of(node)
+        return limits.for_primitive(entry, node.primitive), facts_of(node, has_scalars=True)
 
     def objection(self, target: Target, node: Node) -> Objection | None:
         primitive = node.primitive
@@ -71,7 +77,8 @@ class _Onnx:
         return peephole(graph if is_model else in_onnx_terms(graph), target)
 
     def finish(self, target: Target, graph: Graph, on_refusal: OnRefusal | None) -> Graph:
-        return selection.select(graph, target, on_refusal)
+        graph = selection.select(graph, target, on_refusal)
+        return limits.with_narrow_indices(graph, target.limits.dtypes or dtypes.ALL)
 
 
 def _has(target: Target, op: OnnxOp) -> bool:
@@ -107,13 +114,16 @@ def resolve(
     )
     listed = {names.get(each, each) for each in found.primitives}
     lacking = {_op_named(each, "--without") for each in without}
+    entries = {names[each]: entry for each, entry in found.entries.items()}
+    for op, entry in entries.items():
+        limits.check_entry(op, entry, found.opset or own_opset, f"{found.name}: $.ops")
     return Target(
         found.name,
         (listed - lacking) | {"Constant"},
         opset=opset or found.opset,
         dialect=_Onnx(),
         limits=found.limits,
-        entries={names[each]: limits for each, limits in found.entries.items()},
+        entries=entries,
     )
 
 

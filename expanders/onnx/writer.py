@@ -356,6 +356,8 @@ class Writer:
         declared = ValueInfoProto()
         declared.CopyFrom(stated)
         declared.name, stated_dims = name, protos.dims_of(stated.type)
+        if (protos.dtype_of(stated.type), tensor.dtype) == ("int64", "int32"):
+            declared.type.tensor_type.elem_type = protos.elem_type_of("int32")  # It has been narrowed.
         if not is_top or numbers is None or not stated.type.HasField("tensor_type"):
             return declared
         if stated_dims is None or len(stated_dims) != len(numbers):

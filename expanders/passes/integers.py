@@ -11,11 +11,12 @@ from typing import Any
 
 from expanders import primitives as p
 from expanders.ir import dtypes, shapes, sizes
-from expanders.ir.graph import Graph
+from expanders.ir.builder import Builder
+from expanders.ir.graph import Graph, built
 from expanders.ir.primitive import constant
 from expanders.ir.rewrite import inline, rewrite
 from expanders.ir.tensor import Tensor
-from expanders.ir.whole import WholeOp
+from expanders.primitives.constants import Constant, array_of
 from expanders.support.errors import Declined
 
 Range = tuple[float, float]
@@ -34,7 +35,21 @@ def carried(graph: Graph, available: frozenset[str]) -> Graph:
     if not used or any(each.dtype in lacking for each in (*graph.inputs, *graph.outputs)):
         return graph
     carriers = {dtype: carrier for dtype in lacking if (carrier := _carrier(dtype, available))}
-    return rewrite(graph, Retyping(carriers))
+    return rewrite(graph, _Retyping(carriers))
+
+
+def narrowed(graph: Graph) -> Graph:
+    """A model with int32 for int64, in its inputs and outputs too. Only constants are known to fit."""
+    rule = _Retyping({"int64": "int32"}, trusts=True)
+    inputs = list(graph.inputs)
+    for at, old in enumerate(graph.inputs):
+        # An input's default is written as it was read, so such an input keeps its type.
+        if old.dtype == "int64" and not old.notes.get("default"):
+            new = inputs[at] = Tensor(old.shape, "int32", old.format)
+            new.name, new.notes = old.name, old.notes
+    with Builder() as builder:
+        outputs = [rule.moved(each) for each in inline(graph, inputs, rule)[0]]
+    return built(builder, inputs, outputs)
 
 
 def exact_range(dtype: str) -> Range:
@@ -55,7 +70,7 @@ def _carrier(dtype: str, available: frozenset[str]) -> str | None:
     return next((each for each in choices if holds_range(each, exact_range(dtype))), (choices or [None])[-1])
 
 
-class Retyping:
+class _Retyping:
     """The rule that gives each tensor its dtype's carrier. If it `trusts`, only constants need to fit."""
 
     def __init__(self, carriers: Mapping[str, str], trusts: bool = False) -> None:
@@ -72,21 +87,28 @@ class Retyping:
             self._ranges[node] = values
         if not any(each.dtype in carriers for each in (*node.results, *node.operands)):
             return None
-        if isinstance(primitive, WholeOp) and not primitive.has_effect:
-            return inline(primitive.body, operands, self)[0]
-        if not primitive.is_builtin:
-            # We do not know what it does, so it keeps its dtypes, for the target to refuse.
+        if primitive is Constant:
+            return None  # Each use asks for the dtype that it needs.
+        if not ((primitive.is_builtin or primitive.only_moves_data) and all(map(self._can_move, operands))):
+            # It keeps its dtypes, for the target to take or refuse.
             kept = tuple(new.astype(old.dtype) for old, new in zip(node.operands, operands))
-            return [self._moved(each, node) for each in primitive.copy(node, kept).results]
+            results: Sequence[Tensor] = primitive.copy(node, kept).results
+            return results
         carrier = carriers.get(node.dtype, node.dtype)
-        if node.dtype in carriers:
-            self._require(node, carrier, self._range(node))
+        if node.dtype in carriers and not (self._trusts or holds_range(carrier, self._range(node))):
+            raise Declined(f"the target lacks {node.dtype}, and what {node.op} gives may not fit {carrier}")
         if any(carriers.get(each.dtype) in dtypes.FLOATS for each in (node, *node.operands)):
             from_float = primitive is p.Cast and node.operands[0].dtype in dtypes.FLOATS
             if primitive in _ONLY_ON_INTEGERS or from_float or wraps:
                 raise Declined(f"{node.op} needs an integer dtype, and the target has none")
+        for number in (node.value, node.attrs.get("pad_val")):
+            if type(number) is int and node.dtype in carriers:
+                _require_constants(node.dtype, carrier, (number, number))
         attrs = {**node.attrs, "dst_type": carrier} if "dst_type" in node.attrs else node.attrs
-        new = primitive(*[self._moved(each, node) for each in operands], **attrs).astype(carrier)
+        operands = tuple(map(self.moved, operands))
+        new = (
+            primitive(*operands, **attrs) if primitive.is_builtin else primitive.emit(operands, attrs)
+        ).astype(carrier)
         if not (wraps and node.dtype in carriers) or self._trusts:
             return new
         lowest, highest = exact_range(node.dtype)
@@ -97,21 +119,46 @@ class Retyping:
             return _ANY
         if type(tensor.value) is int:
             return tensor.value, tensor.value
+        if tensor.primitive is Constant and tensor.attrs["data"].is_cheap:
+            return _range_in(tensor.attrs["data"])
         return self._ranges.get(tensor) or exact_range(tensor.dtype)
 
-    def _moved(self, tensor: Tensor, node: Tensor) -> Tensor:
+    def _can_move(self, tensor: Tensor) -> bool:
+        if self._trusts or tensor.is_constant or tensor.primitive is Constant:
+            return True
+        return tensor.dtype not in self._carriers or holds_range(
+            self._carriers[tensor.dtype], exact_range(tensor.dtype)
+        )
+
+    def moved(self, tensor: Tensor) -> Tensor:
+        """A constant, or the result of a node that has kept its dtypes, in its carrier."""
         if (carrier := self._carriers.get(tensor.dtype)) is None:
             return tensor
+        if tensor.primitive is Constant:
+            return array_of(_converted(tensor.attrs["data"], carrier))
         if not tensor.is_constant:
-            self._require(node, carrier, exact_range(tensor.dtype))
             return tensor.astype(carrier)
-        if type(tensor.value) is int and not holds_range(carrier, (tensor.value, tensor.value)):
-            raise Declined(f"the {tensor.dtype} constant {tensor.value} does not fit the target's {carrier}")
+        if type(tensor.value) is int:
+            _require_constants(tensor.dtype, carrier, (tensor.value, tensor.value))
         return constant(tensor.value, carrier)
 
-    def _require(self, node: Tensor, carrier: str, values: Range) -> None:
-        if not (self._trusts or holds_range(carrier, values)):
-            raise Declined(f"the target lacks {node.dtype}, and what {node.op} gives may not fit {carrier}")
+
+def _require_constants(dtype: str, carrier: str, values: Range) -> None:
+    if not holds_range(carrier, values):
+        raise Declined(f"the {dtype} constant {max(values, key=abs)} does not fit the target's {carrier}")
+
+
+def _converted(data: Any, carrier: str) -> Any:
+    from expanders.ir.arrays import Data
+
+    if not holds_range(carrier, exact_range(data.dtype)):
+        _require_constants(data.dtype, carrier, _range_in(data))
+    return Data.of(data.read(), carrier) if data.is_cheap else Data(data.shape, carrier, lambda x: x, [data])
+
+
+def _range_in(data: Any) -> Range:
+    array = data.read()
+    return int(array.min(initial=0)), int(array.max(initial=0))
 
 
 def _range_of(node: Tensor, ranges: Sequence[Range]) -> Range:
@@ -126,7 +173,7 @@ def _range_of(node: Tensor, ranges: Sequence[Range]) -> Range:
         return exact_range(node.dtype) if ranges[0] == _ANY else ranges[0]
     if primitive in (p.Argmax, p.Argmin):
         return 0, min(_most(node.operands[0].shape), exact_range(node.dtype)[1])
-    if not (ranges and primitive.is_builtin):
+    if not (ranges and (primitive.is_builtin or primitive.only_moves_data)):
         return exact_range(node.dtype)
     if primitive.only_moves_data or primitive in _CHOOSING:
         chosen = [each for x, each in zip(node.operands, ranges) if x.dtype == node.dtype]

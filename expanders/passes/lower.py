@@ -10,6 +10,7 @@ from expanders import primitives as p
 from expanders.ir.graph import MAX_NODES, Graph, too_many_nodes
 from expanders.ir.rewrite import rewrite
 from expanders.ir.tensor import Tensor
+from expanders.ir.whole import WholeOp
 from expanders.passes.finalize import finalize
 from expanders.passes.legality import Blocked, OnRefusal, TargetLike
 from expanders.passes.routes import Router, Task, merged_reshapes
@@ -111,12 +112,13 @@ def _refusal(root: Task, target: TargetLike, remedies: Remedies) -> ExpanderErro
 def _remedies(graph: Graph, target: TargetLike, precision: str | None, roots: list[Task]) -> Remedies:
     """The routes that were tried suggest what to add. Only lowering the graph with it shows that it helps."""
     tasks = _stuck_below(roots)
-    missing = dict.fromkeys(task.node.op for task in tasks if task.objection.is_missing)
-    names = [name for name in missing if name != p.Fill.name]
+    missing = {task: target.name_of(task.node.op) for task in tasks if not target.lists(task.node.op)}
+    names = [name for name in dict.fromkeys(missing.values()) if name != p.Fill.name]
+    if any(isinstance(node.primitive, WholeOp) and node.primitive.is_opaque for node in graph.nodes):
+        return []  # An earlier pass has refused a node, which no primitive will mend.
 
     def opens_routes(added: Collection[str]) -> bool:
-        given = [task for task in tasks if task.objection.is_missing and task.node.op in added]
-        return _solved_with(tasks, given).issuperset(roots)
+        return _solved_with(tasks, [task for task in missing if missing[task] in added]).issuperset(roots)
 
     def unblocks(added: Sequence[str]) -> bool:
         larger = target.adding(added)
@@ -130,8 +132,9 @@ def _remedies(graph: Graph, target: TargetLike, precision: str | None, roots: li
 
     if singles := [[name] for name in names if opens_routes([name]) and unblocks([name])]:
         return singles
+    # Those found last are dropped first, which leaves the ones that the graph itself uses.
     needed = names
-    for name in names if opens_routes(names) else ():
+    for name in reversed(names) if opens_routes(names) else ():
         if opens_routes(others := [each for each in needed if each != name]):
             needed = others
     return [sorted(needed)] if needed[1:] and opens_routes(needed) and unblocks(needed) else []

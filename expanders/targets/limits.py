@@ -8,8 +8,34 @@ from typing import Any, NamedTuple
 from expanders import primitives as p
 from expanders.ir import shapes
 from expanders.ir.dtypes import in_order
-from expanders.ir.node import Node
+from expanders.ir.node import Attrs, Node
 from expanders.ir.shapes import UNKNOWN_RANK, Shape
+
+
+class Facts(NamedTuple):
+    """What limits are held against, of one node."""
+
+    tensors: Sequence[Node]
+    attrs: Attrs
+    # The shapes that it broadcasts together.
+    broadcast: Sequence[Shape]
+    # The axes that it reduces, if it is a reduction. None at all means every axis of its first tensor.
+    axes: int | Sequence[int]
+
+
+def facts_of(node: Node, has_scalars: bool = False) -> Facts:
+    """In a composite graph a scalar is a vector of one element. `has_scalars` is for other formats."""
+    primitive, attrs = node.primitive, {**node.notes, **node.attrs}
+    if primitive in (p.MatMul, p.BatchMatMul):
+        broadcast = [each.shape[:-2] for each in node.operands]
+    elif primitive.elementwise or primitive in (p.Assign, p.InplaceAssign):
+        operands = node.operands[:2] if primitive is p.InplaceAssign else node.operands
+        broadcast = [
+            x.shape if has_scalars else shapes.stored(x.shape) for x in operands if not x.is_constant
+        ]
+    else:
+        broadcast = []
+    return Facts((*node.operands, *node.results), attrs, broadcast, attrs.get("axis", ()))
 
 
 class Limits(NamedTuple):
@@ -34,22 +60,21 @@ class Limits(NamedTuple):
             broadcast=outer.broadcast,
         )
 
-    def broken_by(self, node: Node) -> tuple[str, str] | None:
+    def broken_by(self, node: Facts) -> tuple[str, str] | None:
         """The first limit that the node breaks: its key, and what it asks for, in words."""
-        tensors = (*node.operands, *node.results)
-        if broken := self.broken_by_types(tensors):
+        if broken := self.broken_by_types(node.tensors):
             return broken
         if self.max_axes is not None and (count := _axes_reduced(node)) > self.max_axes:
             return "max_axes", f"over at most {self.max_axes} of its axes at once, got {count}"
         for name, wanted in self.only:
-            if not has_value(node, name, wanted):
+            if not has_value(node.attrs.get(name), wanted):
                 return "only", f"only with {name} {_shown(wanted)}, got {_shown(node.attrs.get(name))}"
-        if self.broadcast != "numpy" and (found := broadcast_shapes(node)):
-            first, *others = found
-            if self.broadcast == "none" and not all(shapes.same(first, each) for each in others):
-                return "broadcast", f"only on operands of one shape, got {_listed(node.operands)}"
-            if any(len(each) != len(first) for each in others):
-                return "broadcast", f"only on operands of one rank, got {_listed(node.operands)}"
+        if self.broadcast != "numpy" and node.broadcast:
+            first, *others = node.broadcast
+            is_none = self.broadcast == "none"
+            if not all(shapes.same(first, each) if is_none else len(first) == len(each) for each in others):
+                listed = " and ".join(str(list(each)) for each in node.broadcast)
+                return "broadcast", f"only on operands of one {'shape' if is_none else 'rank'}, got {listed}"
         return None
 
     def broken_by_types(self, tensors: Sequence[Node]) -> tuple[str, str] | None:
@@ -67,39 +92,21 @@ class Limits(NamedTuple):
 NO_LIMITS = Limits()
 
 
-def _axes_reduced(node: Node) -> int:
-    """An empty `axis` means every axis."""
-    axis, shape = node.attrs.get("axis", node.notes.get("axis", ())), node.operands[0].shape
-    return (
-        1
-        if isinstance(axis, int)
-        else len(axis) or (shapes.MAX_RANK if shape == UNKNOWN_RANK else len(shape))
-    )
+def _axes_reduced(node: Facts) -> int:
+    shape = node.tensors[0].shape
+    every = shapes.MAX_RANK if shape == UNKNOWN_RANK else len(shape)
+    return 1 if isinstance(node.axes, int) else len(node.axes) or every
 
 
-def broadcast_shapes(node: Node) -> list[Shape]:
-    """The shapes that the node broadcasts together."""
-    primitive = node.primitive
-    if primitive in (p.MatMul, p.BatchMatMul):
-        return [each.shape[:-2] for each in node.operands]
-    if not (primitive.elementwise or primitive in (p.Assign, p.InplaceAssign)):
-        return []
-    operands = node.operands[:2] if primitive is p.InplaceAssign else node.operands
-    return [shapes.stored(each.shape) for each in operands if not each.is_constant]
-
-
-def has_value(node: Node, name: str, wanted: Any) -> bool:
-    value = node.attrs.get(name, node.notes.get(name))
+def has_value(value: Any, wanted: Any) -> bool:
     if isinstance(value, (tuple, list)):
         return tuple(value) == wanted if isinstance(wanted, tuple) else all(each == wanted for each in value)
-    return bool(value == wanted or (value,) == wanted)
+    if isinstance(wanted, tuple):
+        return all(has_value(value, each) for each in wanted)
+    return isinstance(value, (int, float, str)) and value == wanted
 
 
 def _shown(value: Any) -> str:
     return (
         str(value).lower() if isinstance(value, bool) else str(list(value) if type(value) is tuple else value)
     )
-
-
-def _listed(tensors: Sequence[Node]) -> str:
-    return " and ".join(str(list(shapes.stored(each.shape))) for each in tensors if not each.is_constant)

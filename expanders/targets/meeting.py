@@ -39,7 +39,7 @@ def rules_for(node: Node, limits: Limits, key: str) -> list[Lowering]:
         # One matrix for the whole batch need not be repeated.
         return rules + [_rule(node, partial(ranks.within_rank, node, 2))] * (primitive in _PRODUCTS)
     if key == "only":
-        name, wanted = next(pair for pair in limits.only if not has_value(node, *pair))
+        name, wanted = next(pair for pair in limits.only if not has_value(node.attrs.get(pair[0]), pair[1]))
         return [_rule(node, way) for way in _with_attr(node, name, wanted)]
     rules = [_rule(node, partial(ranks.within_rank, node, limits.max_rank or shapes.MAX_RANK))]
     if isinstance(primitive, Reduction):

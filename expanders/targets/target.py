@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from math import prod
+from math import inf, prod
 from typing import Any, Callable, Protocol
 
 from expanders import primitives as p
@@ -15,7 +15,7 @@ from expanders.ir.primitive import Lowering, Primitive
 from expanders.ir.tensor import BUILT_IN, Tensor
 from expanders.passes.legality import Objection, OnRefusal
 from expanders.support.errors import Declined, brief
-from expanders.targets.limits import NO_LIMITS, Limits
+from expanders.targets.limits import NO_LIMITS, Facts, Limits, facts_of
 
 Constraint = Callable[[Node], "Objection | None"]
 
@@ -23,7 +23,11 @@ Constraint = Callable[[Node], "Objection | None"]
 class Dialect(Protocol):
     """How a back end that does not read composite graphs comes by its own nodes."""
 
-    def lists(self, target: Target, name: str) -> bool: ...
+    def name_of(self, name: str) -> str:
+        """The back end's name for a primitive."""
+
+    def limited(self, limits: Limits, node: Node) -> tuple[Limits, Facts]:
+        """An entry's limits and a node's facts, in the same terms."""
 
     def objection(self, target: Target, node: Node) -> Objection | None: ...
 
@@ -92,6 +96,14 @@ def _sizes_are_known(node: Node) -> Objection | None:
     return None
 
 
+def _is_folded_reshape(node: Node, limits: Limits) -> bool:
+    """A model's weight may be past the limit on ranks, since it is reshaped before the model is written."""
+    if node.primitive is not p.Reshape or "data" not in node.operands[0].attrs:
+        return False
+    data = node.operands[0].attrs["data"]
+    return not (data.is_symbolic or data.cost == inf or limits.broken_by_types([node]))
+
+
 _SIZED = (p.Reshape, p.BroadcastTo, p.Tile, p.StridedSlice, p.PadAkg, p.UnPadAkg, p.Iota, p.OneHot)
 
 
@@ -154,7 +166,11 @@ class Target:
 
     def lists(self, name: str) -> bool:
         """Whether it has the ONNX op, or the primitive, of this name."""
-        return self.dialect.lists(self, name) if self.dialect else name in self.primitives
+        return self.name_of(name) in self.primitives
+
+    def name_of(self, name: str) -> str:
+        """What its list would call a primitive."""
+        return self.dialect.name_of(name) if self.dialect else name
 
     def limits_of(self, name: str) -> Limits:
         """All the limits that hold for the nodes of one primitive or op."""
@@ -183,28 +199,29 @@ class Target:
         if node.primitive.is_opaque:
             return None
         if self.dialect:
-            if objection := self.dialect.objection(self, node):
-                return objection
-        elif not self.has(node.primitive):
+            objection = self.dialect.objection(self, node)
+            return objection if objection and objection.is_missing else self._past_limits(node) or objection
+        if not self.has(node.primitive):
             return Objection(node.primitive.lowerings, is_missing=True)
         return self._past_limits(node) or (self._against_format(node) if self.opset is None else None)
 
     def _past_limits(self, node: Node) -> Objection | None:
-        limits = self.limits_of(node.op)
-        if limits is NO_LIMITS or not (broken := limits.broken_by(node)):
+        name = self.name_of(node.op)
+        limits = self.limits_of(name)
+        if limits is NO_LIMITS or _is_folded_reshape(node, limits):
+            return None
+        limits, facts = self.dialect.limited(limits, node) if self.dialect else (limits, facts_of(node))
+        if not (broken := limits.broken_by(facts)):
             return None
         from expanders.targets.meeting import rules_for
 
         key, words = broken
         # Other steps would have the same shapes, so they do not help an elementwise node with those.
-        own = (
-            ()
-            if node.primitive.elementwise and key in ("max_rank", "broadcast")
-            else node.primitive.lowerings
-        )
+        is_of_shapes = node.primitive.elementwise and key in ("max_rank", "broadcast")
+        own = () if is_of_shapes and node.primitive.is_builtin else node.primitive.lowerings
         return Objection(
             [*own, *rules_for(node, limits, key)],
-            Declined(f"target {self.name} takes {node.op} {words}"),
+            Declined(f"target {self.name} takes {name} {words}"),
             can_wait=key == "max_rank" and node.primitive is p.Reshape,
         )
 
@@ -241,6 +258,12 @@ class Target:
         # A Reshape that meets a limit would lose an output's format.
         formats = [each.format for each in graph.output_types]
         return self.in_its_dtypes(Graph(graph.inputs, graph.nodes, graph.outputs, graph.writes, formats))
+
+    @property
+    def narrows_indices(self) -> bool:
+        """Whether a model's int64 is made int32 for it."""
+        available = self.limits.dtypes or dtypes.ALL
+        return "int32" in available and "int64" not in available
 
     def in_its_dtypes(self, graph: Graph) -> Graph:
         if self.limits.dtypes is None:

@@ -1,0 +1,141 @@
+"""A target's limits in ONNX's terms: its entries name ONNX's ops, attrs and inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from expanders.ir import dtypes, shapes
+from expanders.ir.arrays import Data
+from expanders.ir.graph import Graph
+from expanders.ir.node import Node
+from expanders.ir.primitive import Primitive
+from expanders.ir.rewrite import rewrite
+from expanders.ir.tensor import Tensor
+from expanders.onnx import protos
+from expanders.onnx.nodes import OnnxOp
+from expanders.onnx.versions import plain
+from expanders.primitives.constants import Constant, array_of
+from expanders.support.errors import InvalidSetting, cut
+from expanders.targets.limits import Facts, Limits
+
+_ELEMENTWISE = """
+Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean
+Min Mod Mul Or Pow PRelu Sub Sum Where Xor
+"""
+# How many last axes take no part in broadcasting.
+_BROADCASTING = {**dict.fromkeys(_ELEMENTWISE.split(), 0), "MatMul": 2, "MatMulInteger": 2}
+# What each element is where the attr or input is left out, and its schema states no default.
+_IMPLIED = {"strides": 1, "dilations": 1, "steps": 1, "pads": 0, "output_padding": 0, "constant_value": 0}
+# ONNX's names for the attrs of our primitives.
+_OURS = {
+    "steps": "strides",
+    "axes": "axis",
+    "axis": "axis",
+    "keepdims": "keep_dims",
+    "constant_value": "pad_val",
+}
+_INDEX_TYPES = {"tensor(int32)", "tensor(int64)"}
+
+
+def check_entry(name: str, limits: Limits, opset: int, place: str) -> None:
+    schema = protos.Operator(protos.STANDARD, name, opset).schema
+    if schema is None:
+        return
+    known = [*schema.attributes, *[each.name for each in schema.inputs]]
+    if limits.max_axes and not {"axes", "axis"}.intersection(known):
+        raise InvalidSetting(f"{place}: {name} has max_axes, and is not a reduction")
+    for attr, _ in limits.only:
+        if attr not in known:
+            raise InvalidSetting(
+                f"{place}: {name} has no attr or input {cut(attr)!r}; it has {', '.join(known)}"
+            )
+
+
+def for_primitive(limits: Limits, primitive: Primitive) -> Limits:
+    """What an op's limits ask of the primitive that is selected as that op. Selection checks the rest."""
+    attrs = {name for name, _, _ in primitive.keywords}
+    only = [
+        (_OURS[name], bool(value) if name == "keepdims" else value)
+        for name, value in limits.only
+        if _OURS.get(name) in attrs
+    ]
+    return limits._replace(only=tuple(only), max_axes=limits.max_axes if "keep_dims" in attrs else None)
+
+
+def _inputs(node: Node) -> Iterator[tuple[Tensor, str, set[str]]]:
+    """Each operand, with its name in the op's schema and the types that are allowed there."""
+    op, schema = node.primitive, node.primitive.operator.schema
+    groups = (
+        {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints} if schema else {}
+    )
+    positions = [at for at, is_given in enumerate(op.use.inputs) if is_given]
+    for at, x in enumerate(node.operands):
+        formal = protos.formal_at(schema.inputs, positions[at]) if schema and at < len(positions) else None
+        yield (
+            x,
+            formal.name if formal else "",
+            set(groups.get(formal.type_str, [formal.type_str]) if formal else ()),
+        )
+
+
+def _data_of(x: Node) -> Data | None:
+    if x.is_constant:
+        return Data.of(x.value, x.dtype)
+    return x.attrs["data"] if x.primitive is Constant and x.attrs["data"].is_cheap else None
+
+
+def facts_of(node: Node) -> Facts:
+    """An operand is exempt where ONNX allows it one dtype, as with a shape. So is a constant index."""
+    op, inputs = node.primitive, list(_inputs(node))
+    schema = op.operator.schema
+    attrs: dict[str, Any] = dict(_IMPLIED)
+    for name, attr in schema.attributes.items() if schema else ():
+        if attr.default_value.type:
+            attrs[name] = plain(helper.get_attribute_value(attr.default_value))
+    attrs.update(op.use.attrs)
+    for x, name, _ in inputs:
+        data = _data_of(x)
+        attrs[name] = tuple(data.read().ravel().tolist()) if data and data.size <= 2 * shapes.MAX_RANK else x
+    limited = [x for x, _, types in inputs if len(types) != 1 and not _is_constant_index(x, types)]
+    core = _BROADCASTING.get(op.name)
+    varying = [x for x in node.operands if not (shapes.is_scalar(x.shape) and _data_of(x))]
+    axes = attrs.get("axes", attrs.get("axis", ()))
+    return Facts(
+        [*limited, *[y for y in node.results if y.dtype]],
+        attrs,
+        [] if core is None else [x.shape[: max(len(x.shape) - core, 0)] for x in varying],
+        axes if isinstance(axes, (int, tuple)) else (),
+    )
+
+
+def _is_constant_index(x: Tensor, types: set[str]) -> bool:
+    data = _data_of(x)
+    return (
+        types == _INDEX_TYPES and data is not None and data.size <= 2 * shapes.MAX_RANK and len(x.shape) <= 1
+    )
+
+
+def with_narrow_indices(graph: Graph, available: frozenset[str]) -> Graph:
+    """A constant index becomes int32 where ONNX allows that and the target has no int64."""
+    if "int64" in available or "int32" not in available:
+        return graph
+
+    def narrowed(x: Tensor, types: set[str]) -> Tensor:
+        data = _data_of(x)
+        if not (data and x.dtype == "int64" and _is_constant_index(x, types)):
+            return x
+        # A Slice's end may lie far past its axis.
+        return array_of(Data.of(np.clip(data.read(), *dtypes.FINITE_RANGE["int32"]), "int32"))
+
+    def rule(node: Tensor, operands: tuple[Tensor, ...]) -> Sequence[Tensor] | None:
+        if not isinstance(node.primitive, OnnxOp):
+            return None
+        allowed = [types for _, _, types in _inputs(node)]
+        results: Sequence[Tensor] = node.primitive.copy(node, tuple(map(narrowed, operands, allowed))).results
+        return results
+
+    return rewrite(graph, rule)
