@@ -60,8 +60,11 @@ class Limits(NamedTuple):
             broadcast=outer.broadcast,
         )
 
-    def broken_by(self, node: Facts) -> tuple[str, str] | None:
-        """The first limit that the node breaks: its key, and what it asks for, in words."""
+    def broken_by(self, node: Node) -> tuple[str, str] | None:
+        """The first limit that a composite graph's node breaks: its key, and what it asks for, in words."""
+        return self.broken_by_facts(facts_of(node))
+
+    def broken_by_facts(self, node: Facts) -> tuple[str, str] | None:
         if broken := self.broken_by_types(node.tensors):
             return broken
         if self.max_axes is not None and (count := _axes_reduced(node)) > self.max_axes:

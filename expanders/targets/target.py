@@ -211,7 +211,7 @@ class Target:
         if limits is NO_LIMITS or _is_folded_reshape(node, limits):
             return None
         limits, facts = self.dialect.limited(limits, node) if self.dialect else (limits, facts_of(node))
-        if not (broken := limits.broken_by(facts)):
+        if not (broken := limits.broken_by_facts(facts)):
             return None
         from expanders.targets.meeting import rules_for
 

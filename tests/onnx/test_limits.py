@@ -108,10 +108,13 @@ def parsed(text):
         "(float[2,3,4] x, float[3,1] b, float s) => (float[2,3,4] y) { t = Add(x, b) y = Mul(t, s) }",
         "(float[2,3,4] x) => (float[3] y) <int64[2] a = {0, 2}> { y = ReduceSum<keepdims=0>(x, a) }",
         "(float[2,3,4] x) => (float[1,1,1] y) { y = ReduceMax(x) }",
-        "(float[2,7] x) => (float[2,3] y) <int64[1] s={-1}, int64[1] e={-9223372036854775807}, int64[1] a={1}, int64[1] k={-3}> { y = Slice(x, s, e, a, k) }",
-        "(float[2,7] x) => (float[2,5] y) <int64[1] s={2}, int64[1] e={9223372036854775807}, int64[1] a={1}> { y = Slice(x, s, e, a) }",
+        "(float[2,7] x) => (float[2,3] y) <int64[1] s={-1}, int64[1] e={-9223372036854775807}, "
+        "int64[1] a={1}, int64[1] k={-3}> { y = Slice(x, s, e, a, k) }",
+        "(float[2,7] x) => (float[2,5] y) <int64[1] s={2}, int64[1] e={9223372036854775807}, "
+        "int64[1] a={1}> { y = Slice(x, s, e, a) }",
         "(float[2,3,4,5] a, float[3,5,2] b) => (float[2,3,4,2] y) { y = MatMul(a, b) }",
-        "(float[48] x) => (float[48] y) <int64[5] s={2,2,2,3,2}, int64[1] f={48}> { r = Reshape(x, s) t = Transpose<perm=[4,2,0,3,1]>(r) y = Reshape(t, f) }",
+        "(float[48] x) => (float[48] y) <int64[5] s={2,2,2,3,2}, int64[1] f={48}> "
+        "{ r = Reshape(x, s) t = Transpose<perm=[4,2,0,3,1]>(r) y = Reshape(t, f) }",
         "(float[5,2] x) => (float[2,2] y) <int64[2] i={4,-2}> { y = Gather(x, i) }",
     ],
 )
@@ -135,7 +138,10 @@ def test_a_node_within_the_limits_stays_one_node():
     assert "Softmax" not in op_types(expand_model(model, onnx_file({"Softmax": {"max_rank": 1}})))
 
 
-LOOKUP = "(int64[2] ids) => (float[2] y, int64[2] next) <float[3] t={5,6,7}, int64[2] k={%d,1}> { y = Gather(t, ids) next = Add(ids, k) }"
+LOOKUP = (
+    "(int64[2] ids) => (float[2] y, int64[2] next) <float[3] t={5,6,7}, int64[2] k={%d,1}> "
+    "{ y = Gather(t, ids) next = Add(ids, k) }"
+)
 
 
 @pytest.mark.parametrize("suffix", ["json", "onnx"])
