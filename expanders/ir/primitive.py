@@ -180,15 +180,26 @@ class Primitive:
         return self._lowerings.get(self.key, ())
 
     def __call__(self, *arguments: Tensor | float, **given: Any) -> Tensor:
-        operands = self.operands_from(arguments)
+        operands: Any = arguments
+        given_dtypes: list[str | None] = []
+        has_constant = False
+        for each in arguments:
+            if isinstance(each, Tensor):
+                given_dtypes.append(each.dtype)
+                has_constant = has_constant or each.value is not None
+            else:
+                given_dtypes.append(None)
+        kinds = tuple(given_dtypes)
+        numbers = self._accepted.get(kinds)
+        if numbers is None:
+            operands, numbers = self._checked(arguments, kinds)
+        if numbers:
+            operands = _with_constants(operands, numbers)
         if self.attrs:
             given = {**self.attrs, **given}
         declared = self.declared_attrs(given) if self.keywords else NO_ATTRS
-        for each in operands:
-            if each.value is not None:
-                if (simpler := self.on_constants(operands)) is not None:
-                    return simpler
-                break
+        if (has_constant or numbers) and (simpler := self.on_constants(operands)) is not None:
+            return simpler
         for rule in self.simplifications:
             if (simpler := rule(*operands, **declared)) is not None:
                 return simpler
@@ -197,37 +208,23 @@ class Primitive:
         return self.emit(operands, declared)
 
     def on_constants(self, operands: tuple[Tensor, ...]) -> Tensor | None:
-        """A simpler result, given that the value of at least one operand is known."""
+        """A simpler result, given that an operand is a bare number or has a known value."""
         return None
 
-    def operands_from(self, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
-        """The arguments, checked, with each bare number made a constant of its group's dtype."""
-        given = []
-        for each in arguments:
-            given.append(each.dtype if isinstance(each, Node) else None)
-        numbers = self._accepted.get(tuple(given))
-        if numbers is None:
-            arguments, numbers = self._checked(arguments, tuple(given))
-        if numbers:
-            arguments = list(arguments)
-            for at, signature, dtype in numbers:
-                arguments[at] = constant(arguments[at], dtype or _dtype_for(signature))
-        return tuple(arguments)
-
-    def _checked(self, arguments: Sequence[Any], given: _Dtypes) -> tuple[list[Any], _Numbers]:
+    def _checked(self, arguments: Sequence[Any], given: _Dtypes) -> tuple[tuple[Any, ...], _Numbers]:
         """The arguments with their defaults, and the bare numbers among them."""
         pairs = match_operands(self.name, self.signatures, arguments)
         groups = group_dtypes(self.name, pairs)
         numbers = [
             (at, signature, groups.get(signature.dtype_group))
             for at, (signature, argument) in enumerate(pairs)
-            if not isinstance(argument, Node)
+            if not isinstance(argument, Tensor)
         ]
         # Whether an operand may be written does not follow from its dtype.
         only_reads = all(signature.access is Access.READ for signature, _ in pairs)
         if only_reads and len(given) == len(pairs) <= len(self.signatures):
             self._accepted[given] = numbers
-        return [argument for _, argument in pairs], numbers
+        return tuple([argument for _, argument in pairs]), numbers
 
     @cached_property
     def keywords(self) -> Keywords:
@@ -347,6 +344,14 @@ def constant(value: Any, dtype: str) -> Tensor:
         # 0.0 and -0.0 are one key here, so the bytes of a reply must not depend on which came first.
         tensor.value = value if kind is Size else value + 0.0 if dtype in dtypes.FLOATS else int(value)
     return tensor
+
+
+def _with_constants(arguments: Sequence[Any], numbers: _Numbers) -> tuple[Tensor, ...]:
+    """Each bare number becomes a constant of its group's dtype."""
+    operands = [*arguments]
+    for at, signature, dtype in numbers:
+        operands[at] = constant(operands[at], dtype or _dtype_for(signature))
+    return tuple(operands)
 
 
 def is_literal(value: Any, dtype: str) -> bool:

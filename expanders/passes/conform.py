@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from expanders import primitives as p
 from expanders.ir import dtypes, shapes
 from expanders.ir.primitive import Undeclared, constant
-from expanders.ir.signature import Access, match_operands
+from expanders.ir.signature import Access, group_dtypes, match_operands
 from expanders.ir.tensor import Tensor, full
 from expanders.primitives.products import PRODUCTS
 from expanders.primitives.writes import WRITES
@@ -31,7 +31,9 @@ def checked(
     is_unstated = primitive in PRODUCTS and node.origin and "dst_type" not in node.notes
     if is_unstated and node.dtype in dtypes.HALVES and node.dtype != precision:
         attrs = {**attrs, "dst_type": "float32"}
-    new = primitive.emit(primitive.operands_from(_in_one_dtype(node, operands)), attrs)
+    operands = _in_one_dtype(node, operands)
+    group_dtypes(node.op, match_operands(node.op, primitive.signatures, operands))
+    new = primitive.emit(tuple(operands), attrs)
     if node.value is not None:
         new.value = node.value
     new.notes = new.notes or node.notes
