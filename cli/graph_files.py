@@ -53,21 +53,17 @@ def read_graph(path: str, how: Options = DEFAULTS, expands_graph: bool = False) 
 
 
 def view_options(command: options.Command) -> options.Command:
-    """What `read_to_view` takes."""
-    grad = click.option("--grad", is_flag=True, help="Take the backward graph.")
-    return options.target(options.precision(grad(options.gradient(command))))
+    """What `asked_to_view` takes."""
+    grad = click.option("--grad", "backward", is_flag=True, help="Take the backward graph.")
+    return options.target(options.precision(grad(options.gradient(options.fixed_sizes(command)))))
 
 
-def read_to_view(
-    path: str,
-    target: Optional[str],
-    without: "tuple[str, ...]",
-    precision: Optional[str],
-    grad: bool,
-    of: "tuple[str, ...]",
-    wrt: "tuple[str, ...]",
-) -> GraphFile:
-    if (of or wrt) and not grad:
+def asked_to_view(parameters: "dict[str, Any]") -> options.Asked:
+    asked = options.Asked.taken_from(parameters)
+    if (asked.of or asked.wrt) and not asked.backward:
         raise click.UsageError("--of and --wrt go with --grad.")
-    how = options.expanding(precision, target, without, grad, of, wrt)
-    return read_graph(path, how, expands_graph=bool(target is not None or without or precision or grad))
+    return asked
+
+
+def read_to_view(path: str, asked: options.Asked) -> GraphFile:
+    return read_graph(path, asked.for_json(), expands_graph=asked != options.Asked())

@@ -30,13 +30,17 @@ _worker_uses: files.Uses = {}
 def run_checks(
     check: Callable[[Item], Verdict], items: Sequence[Item], jobs: int, shows_progress: bool = False
 ) -> "list[Verdict]":
-    verdicts = []
     with closing(_verdicts(check, items, jobs)) as coming:
-        for verdict in _with_progress(coming, len(items)) if shows_progress else coming:
-            verdicts.append(verdict)
-            if verdict.status or verdict.summary:
-                heading = f"{_LABELS.get(verdict.status, 'FAIL')} {verdict.name}: {verdict.summary}"
-                streams.echo(map(one_line, [heading, *(f"  {line}" for line in verdict.details)]))
+        return report(_with_progress(coming, len(items)) if shows_progress else coming)
+
+
+def report(coming: Iterable[Verdict]) -> "list[Verdict]":
+    verdicts = []
+    for verdict in coming:
+        verdicts.append(verdict)
+        if verdict.status or verdict.summary:
+            heading = f"{_LABELS.get(verdict.status, 'FAIL')} {verdict.name}: {verdict.summary}"
+            streams.echo(map(one_line, [heading, *(f"  {line}" for line in verdict.details)]))
     passed = sum(verdict.status == 0 for verdict in verdicts)
     declined = sum(verdict.is_declined for verdict in verdicts)
     total = f"{passed} passed, {len(verdicts) - passed - declined} failed"

@@ -18,15 +18,16 @@ from expanders.verify import archive, samples, stand_ins
 from expanders.vm import memory
 from expanders.vm.interpreter import execute, fit_inputs
 from expanders.vm.planning import Plan, plan
+from expanders.wire import weights
 from expanders.wire.loading import load
 
 from .. import options, streams
-from ..graph_files import GraphFile, read_to_view, view_options
-from ..loading import about
+from ..graph_files import GraphFile, asked_to_view, read_to_view, view_options
+from ..loading import about, is_model
 
 
 @click.command()
-@click.argument("path", required=False, type=options.FILE, metavar="GRAPH|REQUEST")
+@click.argument("path", required=False, type=options.FILE, metavar="GRAPH|REQUEST|MODEL")
 @click.option(
     "--inputs",
     type=click.Path(exists=True, dir_okay=False),
@@ -55,27 +56,38 @@ def run(
     Examples:
       gkernel run graph.json --inputs in.npz -o out.npz
       gkernel run norm.json --trace
+      gkernel run model.onnx --inputs in.npz -o out.npz
     """
     if trace and output == streams.STDIO:
         raise click.UsageError("--trace prints to standard output, so -o must name a file.")
     path = streams.path_or_stdin(path)
     streams.refuse_overwriting(output or streams.STDIO, path, inputs)
-    loaded = read_to_view(path, **view)
+    asked = asked_to_view(view)
+    if is_model(path):
+        from ..model_checks import to_run
+
+        loaded, known = to_run(path, asked, inputs, seed, max_memory)
+    else:
+        loaded = read_to_view(path, asked)
+        with about(path):
+            known = weights.read(loaded.graph, path)
     graph = loaded.graph
     loaded.own_names().apply(graph)
     arrays = None
     if inputs:
         with about(inputs):
-            arrays = fit_inputs(graph, _read_inputs(inputs, loaded, max_memory))
+            arrays = fit_inputs(graph, _read_inputs(inputs, loaded, known, max_memory))
     with about(path):
         planned, arrays = _prepare(loaded, arrays, seed, max_memory)
+        if known and not inputs:
+            arrays = fit_inputs(graph, [known.get(x.name, drawn) for x, drawn in zip(graph.inputs, arrays)])
         tracer = values.tracer(graph, lambda line: streams.echo([line])) if trace else None
         outcome = execute(planned, arrays, observe=tracer)
     if output:
         # An archive is for programs, which know the names in the reply.
         streams.write(output, archive.pack(load(loaded.document) if loaded.call else graph, outcome))
     else:
-        streams.echo(_summaries(None if view["grad"] else loaded.call, graph, outcome))
+        streams.echo(_summaries(None if asked.backward else loaded.call, graph, outcome))
 
 
 def _summaries(call: Optional[Call], graph: Graph, outcome: Outcome) -> Iterator[str]:
@@ -90,9 +102,12 @@ def _summaries(call: Optional[Call], graph: Graph, outcome: Outcome) -> Iterator
     return (f"{label}: {node.name} {type_text(node)}  {values.summary(value)}" for label, node, value in rows)
 
 
-def _read_inputs(path: str, loaded: GraphFile, max_memory: int) -> "list[Array]":
-    """By the reply's names, or else by the op's own."""
+def _read_inputs(path: str, loaded: GraphFile, known: "dict[str, Array]", max_memory: int) -> "list[Array]":
+    """By the reply's names, or else by the op's own. `known` has the weights, which the file may replace."""
     arrays = archive.read(path, max_memory)
+    for position, node in enumerate(loaded.graph.inputs):
+        if node.name in known and f"arr_{position}" not in arrays:
+            arrays.setdefault(node.name, known[node.name])
     if loaded.call:
         with suppress(InvalidGraph):
             return archive.inputs_in(arrays, [x.name for x in load(loaded.document).inputs])

@@ -7,13 +7,14 @@ import click
 from expanders.render import text
 
 from .. import options, streams
-from ..graph_files import read_to_view, view_options
+from ..graph_files import asked_to_view, read_to_view, view_options
+from ..loading import is_model
 
 _FORMATS = ("text", "dot", "svg", "png")
 
 
 @click.command()
-@click.argument("path", required=False, type=options.FILE, metavar="GRAPH|REQUEST")
+@click.argument("path", required=False, type=options.FILE, metavar="GRAPH|REQUEST|MODEL")
 @click.option(
     "--format",
     type=click.Choice(_FORMATS, case_sensitive=False),
@@ -21,6 +22,7 @@ _FORMATS = ("text", "dot", "svg", "png")
 )
 @options.output
 @view_options
+@options.opset
 def show(path: Optional[str], format: Optional[str], output: str, **view: Any) -> None:
     """Print a graph, one line a node, or draw it.
 
@@ -29,6 +31,7 @@ def show(path: Optional[str], format: Optional[str], output: str, **view: Any) -
       gkernel show norm.json
       gkernel show norm.json --grad --of y
       gkernel show graph.json --format svg -o graph.svg
+      gkernel show model.onnx --target my-chip.json --dim batch=1
     """
     suffix = os.path.splitext(output)[1][1:].lower()
     if suffix == "onnx":
@@ -38,7 +41,13 @@ def show(path: Optional[str], format: Optional[str], output: str, **view: Any) -
         raise click.UsageError("A PNG does not belong on a terminal; add -o FILE.png.")
     path = streams.path_or_stdin(path)
     streams.refuse_overwriting(output, path)
-    loaded = read_to_view(path, **view)
+    asked = asked_to_view(view)
+    if is_model(path):
+        from ..model_checks import to_show
+
+        loaded = to_show(path, asked)
+    else:
+        loaded = read_to_view(path, asked)
     graph = loaded.graph
     loaded.own_names().apply(graph)
     if format == "text":

@@ -14,19 +14,29 @@ from expanders.verify.verdicts import Verdict
 from expanders.wire.document import parse_request_or_graph
 
 from .. import options, streams
-from ..graph_files import read_graph
-from ..loading import about, expand_file, read_input
+from ..graph_files import asked_to_view, read_graph
+from ..loading import about, expand_file, is_model, read_input
 from ..tracked import fixture_files
-from ..verdicts import run_checks
+from ..verdicts import report, run_checks
 
 
 @click.command()
 @click.argument("paths", nargs=-1, type=options.FILE_OR_DIRECTORY, metavar="REQUEST|GRAPH|MODEL|DIR...")
 @click.option("--graph", type=options.FILE, help="Verify this graph in place of the file's own expansion.")
-@click.option("--grad", is_flag=True, help="Verify the backward graph, against the definition's derivative.")
+@click.option(
+    "--grad", "backward", is_flag=True, help="Verify the backward graph, against the definition's derivative."
+)
 @options.gradient
 @options.target
 @options.precision
+@options.fixed_sizes
+@options.opset
+@click.option(
+    "--inputs",
+    type=click.Path(exists=True, dir_okay=False),
+    metavar="IN.npz",
+    help="A model's inputs, by name or as arr_0, arr_1... Without it, they are drawn.",
+)
 @options.seed
 @options.tracked
 @options.junit
@@ -35,17 +45,13 @@ from ..verdicts import run_checks
 def verify(
     paths: "tuple[str, ...]",
     graph: Optional[str],
-    grad: bool,
-    of: "tuple[str, ...]",
-    wrt: "tuple[str, ...]",
-    target: Optional[str],
-    without: "tuple[str, ...]",
-    precision: Optional[str],
+    inputs: Optional[str],
     seed: int,
     tracked: bool,
     junit: Optional[str],
     jobs: int,
     max_memory: int,
+    **how_to: Any,
 ) -> int:
     """Check graphs against their ops' definitions and the reply rules.
 
@@ -54,10 +60,10 @@ def verify(
       gkernel verify fixtures/ --jobs 2 --junit report.xml
       gkernel verify block.json --target my-chip.json --grad
       gkernel verify norm.json --graph from_mindspore.json
-      gkernel verify model.onnx
+      gkernel verify model.onnx --opset 13
+      gkernel verify model.onnx --target my-chip.json --dim batch=1 --inputs in.npz
     """
-    if (of or wrt) and not grad:
-        raise click.UsageError("--of and --wrt go with --grad.")
+    asked = asked_to_view(how_to)
     if not (paths or tracked):
         paths = (streams.path_or_stdin(None),)
     found = [each for path in paths for each in files.requests_in(path)]
@@ -67,17 +73,17 @@ def verify(
     if graph and len(sources) != 1:
         raise click.UsageError("--graph goes with one request or composite graph.")
     if junit:
-        streams.refuse_overwriting(junit, *found, *sources, graph)
-    if any(path.lower().endswith(".onnx") for path in sources):
-        if len(sources) > 1 or graph or grad or precision:
-            raise click.UsageError("A model goes alone, without --graph, --grad or --precision.")
-        from ..models import verify_model_file
+        streams.refuse_overwriting(junit, *found, *sources, graph, inputs)
+    if any(map(is_model, sources)):
+        if len(sources) > 1 or asked.backward:
+            raise click.UsageError("A model goes alone, and without --grad.")
+        from .. import model_checks
 
-        verdicts = run_checks(
-            lambda verdict: verdict, verify_model_file(sources[0], target, without, seed), 1
-        )
+        verdicts = report(model_checks.verdicts(sources[0], asked, graph, inputs, seed, max_memory))
+    elif inputs:
+        raise click.UsageError("--inputs goes with an ONNX model.")
     else:
-        expanding = options.expanding(precision, target, without, grad, of, wrt)
+        expanding = asked.for_json()
         document = read_graph(graph, expanding).document if graph else None
         check = partial(
             _verify_file, document=document, expanding=expanding, seed=seed, max_memory=max_memory

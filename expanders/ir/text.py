@@ -14,7 +14,9 @@ _EVIDENT_ATTRS = frozenset({"shape", "dst_type", "keep_dims"})
 
 def type_text(node: Node) -> str:
     format = "" if node.format == formats.DEFAULT else f"@{node.format}"
-    return f"{dtypes.ABBREVIATION[node.dtype]}[{','.join(map(str, node.shape))}]{format}"
+    return (
+        f"{dtypes.ABBREVIATION.get(node.dtype, node.dtype or '?')}[{','.join(map(str, node.shape))}]{format}"
+    )
 
 
 def typed_name(node: Node) -> str:

@@ -146,6 +146,10 @@ class _Bound(NamedTuple):
 _traced: dict[tuple[Any, ...], tuple[Call, Graph]] = {}
 
 
+def forget_traces() -> None:
+    _traced.clear()
+
+
 def trace(
     adapter: Adapter, use: Use, precision: str | None = None, listed: frozenset[str] = frozenset()
 ) -> tuple[Call, Graph]:

@@ -15,8 +15,6 @@ from expanders.vm import memory
 from expanders.wire.document import Json
 from expanders.wire.loading import load
 
-_MOST_BROKEN_RULES = 10
-
 
 def verify(
     name: str,
@@ -42,10 +40,9 @@ def verify(
     ]
     # A factor of 0 that comes from an attr, as in Muls(other=0), is the request's own.
     asks_for_zero = any(map(rules.multiplies_by_zero, ours.nodes))
-    problems = [*mismatches, *rules.violations(document, graph, asks_for_zero, options.target)]
-    if len(problems) > _MOST_BROKEN_RULES:
-        problems[_MOST_BROKEN_RULES:] = [f"and {len(problems) - _MOST_BROKEN_RULES} more"]
-    findings = list(map(Finding, problems))
+    findings = rules.findings(
+        [*mismatches, *rules.violations(document, graph, asks_for_zero, options.target)]
+    )
     try:
         if not mismatches:
             comparison = Comparison.of(expansion, source, options, graph)

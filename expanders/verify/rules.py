@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from expanders import primitives as p
@@ -17,9 +17,11 @@ from expanders.primitives.reduction import Reduction
 from expanders.support.errors import ExpanderError
 from expanders.targets.akg import AKG
 from expanders.targets.target import Target
+from expanders.verify.verdicts import Finding
 from expanders.wire.document import Json, flatten
 from expanders.wire.graph import CompositeGraph
 
+_MOST_SHOWN = 10
 _TAGS: dict[Any, tuple[type, ...]] = {
     "str": (str,),
     "int": (int,),
@@ -64,6 +66,14 @@ def violations(
         yield "$.output_desc: an output must not be an input"
     if len(set(graph.outputs)) != len(graph.outputs):
         yield "$.output_desc: an output must not be listed twice"
+
+
+def findings(problems: Iterable[str]) -> list[Finding]:
+    """The first few, and a count of the others."""
+    lines = list(problems)
+    if len(lines) > _MOST_SHOWN:
+        lines[_MOST_SHOWN:] = [f"and {len(lines) - _MOST_SHOWN} more"]
+    return list(map(Finding, lines))
 
 
 def _uses(path: str, descriptions: list[Json], nodes: Any) -> Iterator[str]:

@@ -99,16 +99,22 @@ def within(values: Any, dtype: str) -> Array:
     return rounded(values, dtype)
 
 
+def of_types(
+    types: Sequence[tuple[Shape, str]], kind: str, seed: int, constants: Sequence[float] = ()
+) -> list[Array]:
+    """An array for each shape and dtype."""
+    random = _generator(kind, seed)
+    arrays = [draw(random, kind, shape, dtype, constants) for shape, dtype in types]
+    if kind == "constant" and arrays and types[0][1] in dtypes.FLOATS:
+        arrays[0] = within(_constant_rows(random, arrays[0].shape, seed), types[0][1])
+    return arrays
+
+
 def for_call(call: Call, kind: str, seed: int, constants: Sequence[float] = ()) -> list[Array]:
     """Logical inputs from the op's domain."""
-    random = _generator(kind, seed)
-    arrays = [
-        draw(random, kind, definitions.logical_shape(tensor), tensor.dtype, constants)
-        for tensor in call.inputs
-    ]
-    if kind == "constant" and arrays and call.inputs[0].dtype in dtypes.FLOATS:
-        arrays[0] = within(_constant_rows(random, arrays[0].shape, seed), call.inputs[0].dtype)
-    return [within(x, tensor.dtype) for x, tensor in zip(definitions.into_domain(call, arrays), call.inputs)]
+    types = [(definitions.logical_shape(tensor), tensor.dtype) for tensor in call.inputs]
+    arrays = definitions.into_domain(call, of_types(types, kind, seed, constants))
+    return [within(x, tensor.dtype) for x, tensor in zip(arrays, call.inputs)]
 
 
 def _constant_rows(random: np.random.Generator, shape: Shape, seed: int) -> Array:

@@ -5,7 +5,7 @@ Sizes that the op takes to be equal get one number. The others differ, so that a
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import cycle
 from typing import Any, Callable
@@ -73,24 +73,47 @@ def _solved(given: Sequence[Shape], trace: Callable[[Sequence[Shape]], None]) ->
 
 
 def _solutions(named: Sequence[Shape], equations: Sequence[tuple[Any, Any]]) -> Iterator[dict[str, Any]]:
-    every_size: list[Any] = [size for shape in named for size in shape]
-    unknowns = {size.name: size for size in every_size if isinstance(size, sizes.Size)}
-    values: dict[str, Any] = {}
-
-    def value_of(name: str) -> Any:
-        return sizes.evaluate(values[name], value_of) if name in values else unknowns.get(name)
-
-    for a, b in equations:
-        # A name that is no input's comes from a declared result, which follows whatever the inputs are.
-        if all(each.names() <= unknowns.keys() for each in (a, b) if isinstance(each, sizes.Size)):
-            values.update(_isolated(sizes.evaluate(a - b, value_of), unknowns))
-    known = sorted({size for size in every_size if type(size) is int and size > 1}, reverse=True)
-    free = [name for name in unknowns if name not in values]
+    system = Equations(named, equations)
+    known = sorted(
+        {size for shape in named for size in shape if type(size) is int and size > 1}, reverse=True
+    )
     for choices in (*_FREE_SIZES[:2], *[(size,) for size in known[:_MOST_SIZES_TRIED]], *_FREE_SIZES[2:]):
-        values.update(zip(free, cycle(choices)))
-        numbers = {name: value_of(name) for name in unknowns}
+        numbers = system.numbers(dict(zip(system.free, cycle(choices))))
         if all(number > 0 for number in numbers.values()):
             yield numbers
+
+
+class Equations:
+    """Pairs of sizes that are equal, solved for as many of the names in some shapes as they settle."""
+
+    def __init__(self, named: Sequence[Shape], pairs: Sequence[tuple[Any, Any]]) -> None:
+        every_size: list[Any] = [size for shape in named for size in shape]
+        self._unknowns = unknowns = {size.name: size for size in every_size if isinstance(size, sizes.Size)}
+        # A name that is no input's comes from a declared result, which follows whatever the inputs are.
+        self._pairs = [
+            pair
+            for pair in {(sizes.key(a), sizes.key(b)): (a, b) for a, b in pairs}.values()
+            if all(each.names() <= unknowns.keys() for each in pair if isinstance(each, sizes.Size))
+        ]
+        self._solved: dict[str, Any] = {}
+        for a, b in self._pairs:
+            self._solved.update(_isolated(self._value(a - b, unknowns), unknowns))
+        self.free = [name for name in unknowns if name not in self._solved]
+
+    def _value(self, size: Any, free: Mapping[str, Any]) -> Any:
+        solved = self._solved
+        return sizes.evaluate(
+            size, lambda name: self._value(solved[name], free) if name in solved else free[name]
+        )
+
+    def numbers(self, free: Mapping[str, int]) -> dict[str, Any]:
+        """Every name's number, given those of the free ones."""
+        return {name: self._value(size, free) for name, size in self._unknowns.items()}
+
+    def hold(self, numbers: Mapping[str, int]) -> bool:
+        """Whether each pair is equal, or broadcasts."""
+        values = ([sizes.evaluate(each, numbers.__getitem__) for each in pair] for pair in self._pairs)
+        return all(a == b or 1 in (a, b) for a, b in values)
 
 
 def _isolated(zero: Any, unknowns: dict[str, Any]) -> dict[str, Any]:

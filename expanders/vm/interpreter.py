@@ -9,6 +9,7 @@ import numpy as np
 
 from expanders.ir import shapes
 from expanders.ir.arrays import Array, Outcome, numpy_dtype, rounded
+from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.shapes import Shape
 from expanders.ir.signature import group_dtypes, match_operands
@@ -34,7 +35,7 @@ def run(
     return execute(planned, arrays)
 
 
-def fit_inputs(graph: CompositeGraph, inputs: Sequence[Any]) -> list[Array]:
+def fit_inputs(graph: Graph, inputs: Sequence[Any]) -> list[Array]:
     """The arrays in the graph's dtypes. A cast that would change a number's kind is refused."""
     if len(inputs) != len(graph.inputs):
         raise InvalidGraph(f"the graph takes {len(graph.inputs)} input(s), got {len(inputs)}")
@@ -53,13 +54,13 @@ def fit_inputs(graph: CompositeGraph, inputs: Sequence[Any]) -> list[Array]:
                     f"input {brief(node.name)} must have shape {list(node.shape)}, where {size} is "
                     f"{named[size.label]}, got {list(array.shape)}"
                 )
-        if not _converts(array, node.dtype):
+        if not converts(array, node.dtype):
             raise InvalidGraph(f"input {brief(node.name)} must hold {node.dtype} values, got {array.dtype}")
         arrays.append(rounded(array, node.dtype))
     return arrays
 
 
-def _converts(array: Array, dtype: str) -> bool:
+def converts(array: Array, dtype: str) -> bool:
     source = "f" if array.dtype == numpy_dtype("bfloat16") else array.dtype.kind
     target = numpy_dtype(dtype).kind
     if source not in "biufc" or (source == "c" and target != "c"):

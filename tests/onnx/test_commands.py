@@ -136,19 +136,18 @@ def test_verify_passes_the_adapter_and_fails_a_wrong_one(workdir):
     )
     done = gkernel("--plugin", "wrong.py", "verify", "m.onnx")
     assert done.returncode == 1
-    assert "and was" in done.stdout
+    assert "MISMATCH" in done.stdout
 
 
 @pytest.mark.parametrize("name", sorted({name.split("-")[0]: name for name in CASES}.values()))
 @pytest.mark.parametrize("sizes", ["known", "named"])
 def test_verify_finds_inputs_for_every_private_op(workdir, name, sizes):
-    from expanders.onnx.storage import ModelFile
-    from expanders.onnx.verification import verify_model
-
     op, inputs, outputs, attrs = CASES[name]
     onnx.save(one_node(op, inputs, outputs, 13, sizes, **attrs)[0], "m.onnx")
-    verdicts = verify_model(ModelFile("m.onnx"), "m.onnx", "onnx", (), 0)
-    assert [(each.status, each.summary) for each in verdicts] == [(0, "the same in onnxruntime")]
+    lines = gkernel("verify", "m.onnx").stdout.splitlines()
+    assert [line.rpartition(": ")[2] for line in lines] == ["the same in onnxruntime"] * 2 + [
+        "2 passed, 0 failed"
+    ]
 
 
 def test_the_library_needs_only_the_package_imported():
