@@ -10,7 +10,7 @@ from math import inf, prod
 from typing import Any
 
 from expanders import primitives as p
-from expanders.ir import dtypes, shapes, sizes
+from expanders.ir import dtypes, shapes
 from expanders.ir.builder import Builder
 from expanders.ir.graph import Graph, built
 from expanders.ir.primitive import constant
@@ -67,7 +67,8 @@ def holds_range(dtype: str, values: Range) -> bool:
 def _carrier(dtype: str, available: frozenset[str]) -> str | None:
     """The narrowest signed dtype that holds all of this one, else the widest; a float if there is none."""
     choices = sorted(available & dtypes.SIGNED or available & dtypes.FLOATS, key=exact_range, reverse=True)
-    return next((each for each in choices if holds_range(each, exact_range(dtype))), (choices or [None])[-1])
+    wide_enough = [each for each in choices if holds_range(each, exact_range(dtype))]
+    return next(iter(wide_enough or reversed(choices)), None)
 
 
 class _Retyping:
@@ -106,7 +107,7 @@ class _Retyping:
                 _require_constants(node.dtype, carrier, (number, number))
         attrs = {**node.attrs, "dst_type": carrier} if "dst_type" in node.attrs else node.attrs
         operands = tuple(map(self.moved, operands))
-        new = (
+        new: Tensor = (
             primitive(*operands, **attrs) if primitive.is_builtin else primitive.emit(operands, attrs)
         ).astype(carrier)
         if not (wraps and node.dtype in carriers) or self._trusts:
@@ -167,12 +168,12 @@ def _range_of(node: Tensor, ranges: Sequence[Range]) -> Range:
     if type(node.value) is int:
         return node.value, node.value
     if primitive is p.Iota:
-        return 0, _most(node.shape)
+        return 0, most_elements(node.shape)
     if primitive is p.Cast:
         # A float that is out of range has no defined cast.
         return exact_range(node.dtype) if ranges[0] == _ANY else ranges[0]
     if primitive in (p.Argmax, p.Argmin):
-        return 0, min(_most(node.operands[0].shape), exact_range(node.dtype)[1])
+        return 0, min(most_elements(node.operands[0].shape), exact_range(node.dtype)[1])
     if not (ranges and (primitive.is_builtin or primitive.only_moves_data)):
         return exact_range(node.dtype)
     if primitive.only_moves_data or primitive in _CHOOSING:
@@ -190,7 +191,7 @@ def _range_of(node: Tensor, ranges: Sequence[Range]) -> Range:
         return -high, -low
     if primitive is p.Abs:
         return 0, max(-low, high)
-    if primitive in (p.ReduceSum, p.CumSum) and (count := _most(node.operands[0].shape)) < inf:
+    if primitive in (p.ReduceSum, p.CumSum) and (count := most_elements(node.operands[0].shape)) < inf:
         return _hull(0, low * count, high * count)
     if primitive in (p.Div, p.FloorDiv, p.Mod, p.Sign):
         return _hull(0, low, high) if other_low >= 0 else _hull(low, high, -low, -high)
@@ -201,6 +202,5 @@ def _hull(*values: Any) -> Range:
     return min(values), max(values)
 
 
-def _most(shape: shapes.Shape) -> float:
-    """At most how many elements a tensor has."""
-    return inf if shape == shapes.UNKNOWN_RANK else sizes.bounds(prod(shape))[1]
+def most_elements(shape: shapes.Shape) -> float:
+    return int(prod(shape)) if shapes.is_static(shape) else inf

@@ -13,7 +13,7 @@ from expanders.ir.node import Attrs, Node
 from expanders.ir.primitive import Lowering
 from expanders.ir.signature import match_operands
 from expanders.ir.tensor import Tensor
-from expanders.passes.integers import exact_range, holds_range
+from expanders.passes.integers import exact_range, holds_range, most_elements
 from expanders.primitives.reduction import Reduction
 from expanders.primitives.slicing import along, pad_axis, with_a_border
 from expanders.targets import ranks
@@ -141,7 +141,7 @@ def _with_attr(node: Node, name: str, wanted: Any) -> Iterator[Way]:
         else:
             yield partial(_reduced_along if isinstance(primitive, Reduction) else _along, node, one)
     elif name == "dst_type" and primitive is not p.Cast and wanted in dtypes.ALL:
-        is_count = primitive is p.Iota and holds_range(wanted, (0, sizes.bounds(node.shape[0])[1]))
+        is_count = primitive is p.Iota and holds_range(wanted, (0, most_elements(node.shape)))
         if is_count or _carries(wanted, node.dtype, only_chooses=False):
             yield lambda xs, attrs: restated(xs, attrs).astype(node.dtype)
     elif name == "pad_val" and wanted == 0:
@@ -212,7 +212,7 @@ def _in_other_dtypes(node: Node, allowed: frozenset[str]) -> Iterator[Way]:
         if each == first.dtype or _carries(each, first.dtype, only_chooses)
     ]
     # An index that is in range fits any dtype that holds the axis's size.
-    longest = max((size for size in first.shape if type(size) is int), default=0)
+    longest = max((size for size in first.shape if sizes.is_known(size)), default=0)
     indexing = [each for each in ("int32", "int64") if each in allowed and holds_range(each, (0, longest))]
 
     def carried(carrier: str, operands: Sequence[Tensor], attrs: Attrs) -> Tensor:

@@ -48,7 +48,7 @@ def within_rank(node: Node, most: int, operands: Sequence[Tensor], attrs: Attrs)
         return _transposed(operands[0], [axis % len(node.shape) for axis in attrs["perm"]], most)
     if primitive is p.StandardNormal:
         return p.StandardNormal(**{**attrs, "shape": (prod(node.shape),)})
-    return p.ElemAny(operands[0].reshape((operands[0].count(),)), **attrs) if primitive is p.ElemAny else None
+    return None
 
 
 def _runs(keys: Sequence[Hashable]) -> Runs:
@@ -141,7 +141,7 @@ def _per_axis(node: Node, most: int, x: Tensor, attrs: Attrs) -> Tensor:
                 entries[name][run[0]]
                 if run[0] in axes
                 else size
-                if name == "end" and type(size) is int
+                if name == "end" and sizes.is_known(size)
                 else each
                 for run, size in zip(runs, view)
             ]
