@@ -14,6 +14,7 @@ from expanders.ir.whole import WholeOp
 from expanders.passes.finalize import finalize
 from expanders.passes.legality import Blocked, OnRefusal, TargetLike
 from expanders.passes.routes import Router, Task, merged_reshapes
+from expanders.primitives.products import fewest_unrolled
 from expanders.support.errors import Declined, ExpanderError
 
 # Sets of primitives, any one of which would give the whole graph a route.
@@ -27,6 +28,9 @@ def lower(
 
     Under a `precision` of float16, rules do not widen their operands.
     """
+    # Even to find the route of a large window takes a second.
+    if not target.lists(p.Conv2D.name) and fewest_unrolled(graph.nodes) > MAX_NODES:
+        raise too_many_nodes()
     return _lowered(graph, target, precision, on_refusal, partial(_remedies, graph, target, precision))
 
 

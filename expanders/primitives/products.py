@@ -210,6 +210,12 @@ def tap_by_tap(x: Tensor, weight: Tensor, stride: Shape, dilation: Shape, dst_ty
     return total.reshape(shape).astype(dst_type)
 
 
+def fewest_unrolled(nodes: Iterable[Node]) -> int:
+    """At least how many nodes the convolutions among these become: a slice, a product and a sum a tap."""
+    windows = (prod(node.operands[1].shape[1:3]) for node in nodes if node.primitive is Conv2D)
+    return sum(3 * count for count in windows if type(count) is int and count <= MAX_TAPS)
+
+
 def sum_of_products(
     pairs: Iterable[tuple[Tensor, Tensor]], product: Callable[[Tensor, Tensor], Tensor], dtype: str
 ) -> Tensor:

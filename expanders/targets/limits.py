@@ -61,10 +61,13 @@ class Limits(NamedTuple):
         )
 
     def broken_by(self, node: Node) -> tuple[str, str] | None:
-        """The first limit that a composite graph's node breaks: its key, and what it asks for, in words."""
-        return self.broken_by_facts(facts_of(node))
+        """For a node of a composite graph as it is written, where one unknown size looks like another."""
+        facts = facts_of(node)
+        written = [shape and shapes.on_wire(shape) for shape in facts.broadcast]
+        return self.broken_by_facts(facts._replace(broadcast=written))
 
     def broken_by_facts(self, node: Facts) -> tuple[str, str] | None:
+        """The first limit that the node breaks: its key, and what it asks for, in words."""
         if broken := self.broken_by_types(node.tensors):
             return broken
         if self.max_axes is not None and (count := _axes_reduced(node)) > self.max_axes:

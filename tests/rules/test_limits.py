@@ -15,7 +15,7 @@ from expanders.expansion import targets
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.ir.tensor import BUILT_IN, matmul
-from expanders.passes.routes import Route
+from expanders.passes.routes import Route, Router
 from expanders.wire.loading import load
 
 from ..composites import composite
@@ -285,13 +285,20 @@ def test_other_keys_are_ignored_and_limits_are_printed_and_pickled(tmp_path):
     assert targets.as_file(pickle.loads(pickle.dumps(target))) == targets.as_file(target)
 
 
-def test_a_graph_that_would_pass_the_limit_on_nodes_is_refused_before_it_is_built(monkeypatch):
-    lines = [
-        f"y{at} = Conv2D x w{at} stride=1,1,1,1 dilation=1,1,1,1 dst_type=float32 -> f32[1,2,2,1]"
-        for at in range(200)
-    ]
-    weights = " ".join(f"w{at}:f32[1,64,64,1]" for at in range(200))
-    graph = composite(f"x:f32[1,65,65,1] {weights}", *lines, outputs=" ".join(f"y{at}" for at in range(200)))
-    monkeypatch.setattr(Route, "follow", lambda *arguments: pytest.fail("a route was followed"))
+@pytest.mark.parametrize(
+    ("count", "side", "unreached"), [(200, 64, (Router, "solved")), (120, 32, (Route, "follow"))]
+)
+def test_a_graph_that_would_pass_the_limit_on_nodes_is_refused_unbuilt(count, side, unreached, monkeypatch):
+    lines = [f"y{at} = Conv2D x w{at} -> f32[1,2,2,2]" for at in range(count)]
+    weights = " ".join(f"w{at}:f32[2,2,{side},{side}]" for at in range(count))
+    outputs = " ".join(f"y{at}" for at in range(count))
+    graph = composite(f"x:f32[1,2,{side + 1},{side + 1}] {weights}", *lines, outputs=outputs)
+    monkeypatch.setattr(*unreached, lambda *arguments: pytest.fail("it was refused too late"))
     with pytest.raises(Declined, match="past the limit of 500,000 nodes"):
         expanders.expand(graph, target={"primitives": SMALL})
+
+
+def test_unknown_sizes_that_are_one_need_no_broadcast(tmp_path):
+    path = save(tmp_path / "r.json", request("Softsign f32[-1,4]"))
+    done = gkernel("verify", path, "--target", DATA / "chips" / "explicit.json")
+    assert done.returncode == 0, done.stdout
