@@ -46,7 +46,7 @@ def read_graph(path: str, how: Options = DEFAULTS, expands_graph: bool = False) 
         document, call = require_object(parse_request_or_graph(data), "a graph or a request"), None
         is_request = not is_graph(document) and ("expand_info" in document or "name" in document)
         if is_request or expands_graph:
-            call, graph = expand_file(path, how, data=data)
+            call, graph, _ = expand_file(path, how, data=data)
             document = graph.dump()
             return GraphFile(document, load(document), call, how, [node.origin for node in graph.nodes])
         return GraphFile(document, load(document), call, how)

@@ -154,7 +154,7 @@ def test_one_input_of_unknown_rank_has_no_broadcast_to_undo():
     ],
 )
 def test_each_unknown_size_gets_a_stand_in_that_fits(text, shapes):
-    call, graph = expansion_of(request(text))
+    call, graph, _ = expansion_of(request(text))
     found = stand_ins.input_shapes(stand_ins.with_known_sizes(call))
     assert found == (shapes or [(9, 8), (9, 8), (9, 1), (8,)])
     assert_verifies(request(text))

@@ -83,7 +83,7 @@ PLAIN = {name: case for name, case in CASES.items() if case["note"] != "blocked 
 
 @pytest.mark.parametrize("case", PLAIN.values(), ids=PLAIN)
 def test_the_textbook_definition_gives_the_right_values(case):
-    call, graph = expansion_of(case["request"])
+    call, graph, _ = expansion_of(case["request"])
     inputs = [array.reshape(definitions.logical_shape(t)) for array, t in zip(case_inputs(case), call.inputs)]
     outputs, writes = definitions.evaluate(call, inputs)
     outputs = [x if x is None else rounded(x, node.dtype) for x, node in zip(outputs, graph.outputs)]

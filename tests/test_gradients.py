@@ -247,7 +247,7 @@ def test_an_activations_gradient_op_agrees_with_grad(name):
 
 def both_ways(forward_text, written_text, arrange):
     """`arrange` gives the written-out op's inputs from the forward op's inputs, its outputs and dy."""
-    call, graph = expansion_of(request(forward_text))
+    call, graph, _ = expansion_of(request(forward_text))
     inputs = samples.for_call(call, "tied", 0)
     outputs = expanders.run(graph, inputs).outputs
     dy = np.random.default_rng(0).standard_normal(outputs[0].shape)

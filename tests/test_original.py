@@ -40,7 +40,7 @@ def by_id(rows):
 
 @by_id(RIGHT)
 def test_a_right_graph_of_the_original_is_equivalent_to_ours(row):
-    call, ours = expansion_of(CASES[row["id"]]["request"])
+    call, ours, _ = expansion_of(CASES[row["id"]]["request"])
     found = difference(load(row["reply"]), load(ours.dump()), call, 0, memory.DEFAULT_LIMIT)
     # The original's Gather has the right values, but declares x with the result's size on the axis.
     misdeclared = {

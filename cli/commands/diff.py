@@ -51,7 +51,7 @@ def diff(
         return
     call = first.call or second.call
     if request:
-        call, graph = expand_file(request, how)
+        call, graph, _ = expand_file(request, how)
         if mismatch := next(interface_differences(graph, first.graph), None):
             raise click.UsageError(f"--request is not for these graphs: {mismatch}.")
     with about(f"{streams.source_name(a)} and {streams.source_name(b)}"):

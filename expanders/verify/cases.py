@@ -94,7 +94,7 @@ class OpCase(NamedTuple):
         def cost(request: Json) -> int:
             return Comparison.of(expansion_of(request, options), request, options).bytes_needed
 
-        call, graph = expansion_of(shrunk(self.request, cost, _MOST_BYTES), options)
+        call, graph, _ = expansion_of(shrunk(self.request, cost, _MOST_BYTES), options)
         assert call is not None
         reference, kind = Definition(call), _OP_KINDS[self.number % len(_OP_KINDS)]
         # AKG builds a kernel in another way if its name holds "Concat".
