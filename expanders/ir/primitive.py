@@ -72,6 +72,8 @@ class Primitive:
     is_repeatable = True
     # Every target takes it as it is: an array constant, or a node of a model that is to be left in.
     is_opaque = False
+    # It is folded even where its result is larger than its operands.
+    always_folds = False
     # The graphs that it holds, such as the branches of an If.
     subgraphs: tuple[Any, ...] = ()
 

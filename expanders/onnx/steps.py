@@ -144,3 +144,11 @@ def converted(x: Tensor, dtype: str) -> Tensor:
     if x.dtype == dtype or {x.dtype, dtype} <= dtypes.ALL:
         return x.astype(dtype)
     return Convert.emit((x,), {"dst_type": dtype})
+
+
+@Convert.simplification
+def _through_a_narrow_type(x: Tensor, *, dst_type: str) -> Tensor | None:
+    """The values fit it, so a target need not have it."""
+    return (
+        converted(x.operands[0], dst_type) if x.primitive is Convert and x.dtype not in dtypes.ALL else None
+    )

@@ -42,7 +42,7 @@ def fold(graph: Graph, is_lowered: bool = False) -> Graph:
         data = known[node] = _folded(node, values) if all(values) else None
         # A repeated number is smaller as it is, and rules know its value.
         if data is None or primitive in (Constant, Sizes, p.BroadcastTo) or node.value is not None:
-            return _simplified(node, operands) if primitive.is_builtin and not is_lowered else None
+            return _simplified(node, operands) if not is_lowered else None
         if is_lowered:
             return None if data.is_symbolic else array_of(_merged(data))
         if not data.size:
@@ -130,7 +130,7 @@ def _folded(node: Tensor, operands: Sequence[Data | None]) -> Data | None:
         return _of_sizes(node, operands) if any(operands) and _may_hold_sizes(node) else None
     if any(each.cost == inf for each in numeric):
         return None
-    if prod(node.shape) > max(MAX_GROWTH, sum(each.size for each in numeric)):
+    if prod(node.shape) > max(MAX_GROWTH, sum(each.size for each in numeric)) and not primitive.always_folds:
         return None
     if not all(each.size for each in numeric) and primitive is not p.Concat:
         return None
@@ -242,6 +242,10 @@ _IDENTITY = {p.Mul: 1, p.Add: 0}
 
 def _simplified(node: Tensor, operands: tuple[Tensor, ...]) -> Tensor | None:
     primitive = node.primitive
+    if not primitive.is_builtin:
+        # Inlining has brought together nodes that were made apart.
+        simpler = (rule(*operands, **node.attrs) for rule in primitive.simplifications)
+        return next((each for each in simpler if each is not None), None)
     if _is_empty(node):
         return None if node.value is not None else full(node.shape, 0, node.dtype)
     if any(map(_is_empty, operands)):

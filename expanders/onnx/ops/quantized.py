@@ -1,111 +1,192 @@
-"""Weights quantized in blocks. They stay packed in the file, and the graph unpacks them."""
+"""Linear quantization: between floats and integers, by a scale and a zero point."""
 
-from typing import Literal, Optional, Union
+from typing import Annotated, Any, Callable, Optional, Union
+
+import ml_dtypes
+import numpy as np
 
 from expanders import primitives as p
-from expanders.onnx.adapting import adapter
+from expanders.expansion.annotations import Derived
+from expanders.ir import dtypes, shapes, sizes
+from expanders.ir.arrays import Data
+from expanders.ir.builder import current
+from expanders.onnx import protos
+from expanders.onnx.adapting import AS_COMPUTED, adapter, type_rule
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import converted, part, shaped, trailing
-from expanders.ops import Declined, Tensor, concat, iota, where
+from expanders.onnx.steps import Convert, Switch, converted, part, shaped, standard, trailing
+from expanders.onnx.versions import Arguments, changed
+from expanders.ops import Count, Declined, Tensor, concat, iota, maximum, minimum, where
+from expanders.passes.integers import holds_range
 
-Bits = Literal[2, 4, 8]
+# The scale's dtype as the model has it, before it is widened.
+ScaleDType = Annotated[str, Derived(lambda use: use.types[1].dtype)]
 
-
-def _unpacked(packed: Tensor, bits: int, count: int) -> Tensor:
-    """The first `count` numbers along the last axis. A byte holds its first in the lowest bits."""
-    numbers = packed.astype("int32")
-    if bits < 8:
-        fields = [p.FloorMod(p.Div(numbers, 2**shift), 2**bits)[..., None] for shift in range(0, 8, bits)]
-        numbers = concat(fields, axis=-1).reshape((*packed.shape[:-1], packed.shape[-1] * len(fields)))
-    return part(numbers, -1, 0, count)
+_QUANTIZED = [f"{sign}int{bits}" for bits in (2, 4, 8, 16) for sign in ("", "u")]
 
 
-def _check_block_size(block_size: int) -> None:
-    if block_size < 16 or block_size & (block_size - 1):
-        raise Declined(f"block_size={block_size} is not a power of 2 from 16 up")
+def _is_single(scale: Tensor) -> bool:
+    return all(sizes.same(size, 1) for size in scale.shape)
 
 
-@adapter("MatMulNBits", MICROSOFT)
-def matmul_nbits(
-    a: Tensor,
-    packed: Tensor,
-    scales: Tensor,
-    zero_points: Optional[Tensor] = None,
-    g_idx: Optional[Tensor] = None,
-    bias: Optional[Tensor] = None,
-    *,
-    K: int,
-    N: int,
-    block_size: int,
-    bits: Bits = 4,
-    accuracy_level: int = 0,
-    weight_prepacked: Literal[0] = 0,
+def _in_groups(
+    formula: Callable[..., Tensor], x: Tensor, parameters: list[Tensor], axis: int, block_size: int
 ) -> Tensor:
-    """accuracy_level is the least accuracy that will do, so float32 honours every level."""
-    _check_block_size(block_size)
-    if g_idx is not None:
-        raise Declined("the deprecated input g_idx is not supported")
-    blocks = -(-K // block_size)
-    weight = _unpacked(packed.reshape((N, blocks, block_size * bits // 8)), bits, block_size).astype(a.dtype)
-    if zero_points is None:
-        weight = weight - 2 ** (bits - 1)
-    else:
-        if zero_points.dtype == "uint8":
-            zero_points = _unpacked(zero_points.reshape((N, -(-blocks * bits // 8))), bits, blocks)
-        weight = weight - zero_points.astype(a.dtype).reshape((N, blocks, 1))
-    weight = part((weight * scales.reshape((N, blocks, 1))).reshape((N, blocks * block_size)), 1, 0, K)
-    a = trailing(a, -1)
-    y = shaped(a, *a.shape[:-1], K) @ weight.swap_axes(0, 1)
-    return y if bias is None else y + shaped(bias, N)
+    """The formula of x and the parameters, of which there is one for the tensor, each slice or each block."""
+    if parameters[0].shape == shapes.UNKNOWN_RANK:
+        raise Declined("the rank of its scale is unknown")
+    if _is_single(parameters[0]):
+        return formula(x, *[each.reshape(()) for each in parameters])
+    if not block_size:
+        x = trailing(x, axis)
+        units = [1] * (x.rank - 1 - x.axis(axis)) if x.rank > 1 else []
+        spread = [shaped(each, None).reshape((-1, *units)) for each in parameters]
+        return shaped(formula(x, *spread), *x.shape)
+    x = shaped(x, *[None] * parameters[0].rank)
+    axis = x.axis(axis)
+    size = x.shape[axis]
+    per_block = shapes.with_size(x.shape, axis, [(size + block_size - 1) // block_size])
+    parameters = [shaped(each, *per_block) for each in parameters]
+    if isinstance(size, sizes.Size):
+        blocks = p.Div(iota(size, "int64"), block_size)
+        return formula(x, *[p.Gather(each, blocks, axis=axis) for each in parameters])
+
+    def run_of(first: int, count: int, length: int) -> Tensor:
+        """Each parameter is broadcast, since a copy for every element would not be folded."""
+        piece = part(x, axis, first * block_size, first * block_size + count * length)
+        own = [part(each, axis, first, first + count) for each in parameters]
+        return formula(
+            piece.reshape(shapes.with_size(x.shape, axis, [count, length])),
+            *[each.reshape(shapes.with_size(x.shape, axis, [count, 1])) for each in own],
+        ).reshape(piece.shape)
+
+    whole, rest = divmod(size, block_size)
+    runs = [(0, whole, block_size)] * bool(whole or not rest) + [(whole, 1, rest)] * bool(rest)
+    return concat([run_of(*each) for each in runs], axis)
 
 
-@adapter("GatherBlockQuantized", MICROSOFT, dtypes=("scales",))
-def gather_block_quantized(
-    data: Tensor,
-    indices: Tensor,
-    scales: Tensor,
-    zero_points: Optional[Tensor] = None,
+def _floating(x: Tensor) -> Tensor:
+    return converted(x, current().float_dtype)
+
+
+def _quantized_dtype(zero_point: Optional[Tensor], output_dtype: int) -> str:
+    dtype = protos.dtype_name(output_dtype) if output_dtype else "uint8"
+    if zero_point is not None and output_dtype and zero_point.dtype != dtype:
+        raise Declined(f"output_dtype is {dtype}, but the zero point is {zero_point.dtype}")
+    return dtype if zero_point is None else zero_point.dtype
+
+
+@adapter("QuantizeLinear", folds=False)
+def quantize_linear(
+    x: Tensor,
+    y_scale: Tensor,
+    y_zero_point: Optional[Tensor] = None,
     *,
-    bits: Bits = 4,
-    block_size: int = 128,
-    gather_axis: int = 0,
-    quantize_axis: int = 1,
+    axis: int = 1,
+    block_size: Count = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: Switch = 1,
 ) -> Tensor:
-    """Only the rows that are asked for are unpacked. An index out of range gives zeros."""
-    _check_block_size(block_size)
-    is_packed = data.dtype == "uint8"
-    if not is_packed:
-        if data.dtype not in ("int4", "uint4"):
-            raise Declined(f"data of {data.dtype} is not supported")
-        data, zero_points = (
-            converted(data, "int8"),
-            None if zero_points is None else converted(zero_points, "int8"),
-        )
-    gathered, quantized = scales.axis(gather_axis), scales.axis(quantize_axis)
-    data = shaped(data, *[None] * scales.rank)
-    if is_packed and (gathered != 0 or quantized != scales.rank - 1):
-        raise Declined("uint8 data must be gathered on its first axis, and quantized on its last")
-    indices = trailing(indices).astype("int64")
-    rows = data.shape[gathered]
-    in_range = (indices >= -rows) & (indices < rows)
-    indices = where(in_range, where(indices < 0, indices + rows, indices), 0)
-    numbers = p.Gather(data, indices, axis=gathered)
-    if is_packed:
-        numbers = _unpacked(numbers, bits, numbers.shape[-1] * (8 // bits))
+    """To integers of 2 to 16 bits, per tensor, axis or block. Not to floats of 8 bits or fewer."""
+    dtype = _quantized_dtype(y_zero_point, output_dtype)
+    if dtype not in _QUANTIZED:
+        raise Declined(f"quantizing to {dtype} cannot be expanded")
+    limits = ml_dtypes.iinfo(np.dtype(dtype))
 
-    def for_each_number(per_block: Tensor) -> Tensor:
-        if gathered == quantized:
-            return p.Gather(per_block, p.Div(indices, block_size), axis=gathered)
-        axis = quantized if quantized < gathered else quantized - scales.rank
-        blocks = p.Div(iota(numbers.shape[axis], "int64"), block_size)
-        return shaped(
-            p.Gather(p.Gather(per_block, indices, axis=gathered), blocks, axis=axis), *numbers.shape
-        )
+    def formula(x: Tensor, scale: Tensor, zero_point: Union[Tensor, int] = 0) -> Tensor:
+        steps = (x / scale).astype(protos.dtype_name(precision) if precision else x.dtype).astype(x.dtype)
+        # Rounded before the zero point is added, so that a tie goes to the even step.
+        return minimum(maximum(p.Round(steps) + zero_point, int(limits.min)), int(limits.max))
 
-    zero: Union[Tensor, int] = 2 ** (bits - 1) if is_packed else 0
-    if zero_points is not None:
-        zero_points = shaped(zero_points, *[None] * scales.rank)
-        zero_points = _unpacked(zero_points, bits, scales.shape[-1]) if is_packed else zero_points
-        zero = for_each_number(zero_points).astype(scales.dtype)
-    y = (numbers.astype(scales.dtype) - zero) * for_each_number(scales)
-    return where(in_range.reshape((*in_range.shape, *(1,) * (scales.rank - gathered - 1))), y, 0)
+    if not holds_range(current().float_dtype, (limits.min, limits.max)):
+        raise Declined(f"{current().float_dtype} does not hold every {dtype}")
+    parameters = [_floating(each) for each in (y_scale, y_zero_point) if each is not None]
+    y = _in_groups(formula, _floating(x), parameters, axis, block_size)
+    return converted(y if dtype in dtypes.ALL else y.astype("int8"), dtype)
+
+
+@type_rule("QuantizeLinear", dtypes=(AS_COMPUTED,))
+def quantized_type(
+    x: Tensor, y_scale: Tensor, y_zero_point: Optional[Tensor] = None, *, output_dtype: int = 0, **others: Any
+) -> Tensor:
+    return Convert.emit((x,), {"dst_type": _quantized_dtype(y_zero_point, output_dtype)})
+
+
+@adapter("DequantizeLinear", dtypes=(AS_COMPUTED,), folds=False)
+def dequantize_linear(
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero_point: Optional[Tensor] = None,
+    *,
+    axis: int = 1,
+    block_size: Count = 0,
+    output_dtype: int = 0,
+    scale_dtype: ScaleDType,
+) -> Tensor:
+    """Per tensor, axis or block. Constant weights become plain floats."""
+
+    def formula(x: Tensor, scale: Tensor, zero_point: Optional[Tensor] = None) -> Tensor:
+        return (x if zero_point is None else x - zero_point) * scale
+
+    parameters = [_floating(each) for each in (x_scale, x_zero_point) if each is not None]
+    y = _in_groups(formula, _floating(x), parameters, axis, block_size)
+    return y.astype(protos.dtype_name(output_dtype) if output_dtype else scale_dtype)
+
+
+@type_rule("DequantizeLinear", dtypes=(AS_COMPUTED,))
+def dequantized_type(
+    x: Tensor, *parameters: Tensor, output_dtype: int = 0, scale_dtype: ScaleDType, **others: Any
+) -> Tensor:
+    return Convert.emit((x,), {"dst_type": protos.dtype_name(output_dtype) if output_dtype else scale_dtype})
+
+
+@adapter("DynamicQuantizeLinear")
+def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A tensor of zeros gets a scale of 1."""
+    lowest, highest = minimum(x.min(keep_dims=False), 0), maximum(x.max(keep_dims=False), 0)
+    scale = where(lowest < highest, (highest - lowest) / 255, 1)
+    zero_point = p.Round(minimum(-lowest / scale, 255)).astype("uint8")
+    return standard("QuantizeLinear", x, scale, zero_point), scale, zero_point
+
+
+@adapter("QuantizeLinear", MICROSOFT, dtypes=(AS_COMPUTED,), folds=False)
+def private_quantize_linear(
+    x: Tensor, y_scale: Tensor, y_zero_point: Optional[Tensor] = None, *, axis: int = 1
+) -> Tensor:
+    return standard("QuantizeLinear", x, y_scale, y_zero_point, axis=axis)
+
+
+@adapter("DequantizeLinear", MICROSOFT, dtypes=("x_scale",), folds=False)
+def private_dequantize_linear(
+    x: Tensor, x_scale: Tensor, x_zero_point: Optional[Tensor] = None, *, axis: int = 1
+) -> Tensor:
+    return standard("DequantizeLinear", x, x_scale, x_zero_point, axis=axis)
+
+
+@changed(13, "QuantizeLinear", "DequantizeLinear")
+def _per_axis(a: Arguments, up: bool) -> None:
+    if not up:
+        a.require(_is_single(a.operands[1]), "one scale for the whole tensor")
+        a.given.pop("axis", None)
+
+
+@changed(19, "QuantizeLinear")
+def _saturation(a: Arguments, up: bool) -> None:
+    """It is about 8-bit floats alone, which came with it."""
+    a.given.pop("saturate", None)
+
+
+@changed(21, "QuantizeLinear")
+def _dtype_as_an_attr(a: Arguments, up: bool) -> None:
+    """Before, only a zero point could say it."""
+    dtype, shape = a.results[0].dtype, a.operands[1].shape
+    if a.given.pop("output_dtype", 0) and "y_zero_point" not in a.given and dtype != "uint8":
+        a.require(shapes.is_static(shape), "a scale of a fixed size")
+        a.given["y_zero_point"] = Data.of(np.zeros(shape), dtype)
+
+
+@changed(23, "QuantizeLinear", "DequantizeLinear")
+def _other_than_the_scale(a: Arguments, up: bool) -> None:
+    name = "precision" if a.op_type == "QuantizeLinear" else "output_dtype"
+    if a.given.get(name) == protos.elem_type_of(a.operands[1].dtype):
+        del a.given[name]

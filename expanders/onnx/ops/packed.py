@@ -1,0 +1,182 @@
+"""Weights that onnxruntime stores several to a byte, with a scale for each block."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Callable, Literal, Optional
+
+import numpy as np
+
+from expanders import primitives as p
+from expanders.ir import sizes
+from expanders.ir.arrays import Array
+from expanders.ir.formats import DEFAULT
+from expanders.ir.node import Attrs, Node
+from expanders.ir.primitive import Inferred, Primitive
+from expanders.onnx.adapting import adapter
+from expanders.onnx.protos import MICROSOFT
+from expanders.onnx.steps import array, converted, part, refused, shaped, standard, trailing
+from expanders.ops import Declined, Positive, Tensor, full, iota, where
+
+Bits = Literal[2, 4, 8]
+
+
+class _Decode(Primitive):
+    always_folds = True
+
+    def infer(self, operands: Sequence[Node], attrs: Attrs) -> Inferred:
+        packed, table = operands
+        return (*packed.shape, table.shape[1]), table.dtype, DEFAULT
+
+    def compute(self, *arrays: Any) -> Any:
+        packed, table = arrays
+        # NumPy is several times quicker with a row as one element.
+        rows = np.ascontiguousarray(table).view(f"u{table[0].nbytes}")[:, 0]
+        return np.ascontiguousarray(rows[packed])[..., None].view(table.dtype)
+
+
+# For each byte, its row of a table. Unlike a Gather, it is never left for the model to do on its weights.
+Decode = _Decode("Decode")
+
+
+@Decode.lowering(exact=True)
+def decode_by_gathering(packed: Tensor, table: Tensor) -> Tensor:
+    return p.Gather(table, packed.astype("int32"), axis=0)
+
+
+def _fields(bits: int) -> Array:
+    """The numbers that each byte holds. Its first is in the lowest bits."""
+    return (np.arange(256)[:, None] >> np.arange(0, 8, bits)) % 2**bits
+
+
+def _decoded(packed: Tensor, table: Array, dtype: str) -> Tensor:
+    if packed.dtype != "uint8":
+        raise Declined(f"packed weights must be uint8, got {packed.dtype}")
+    rows = Decode.emit((packed, array(table, dtype)))
+    return rows.reshape((*packed.shape[:-1], packed.shape[-1] * table.shape[1]))
+
+
+def unpacked(packed: Tensor, bits: int, count: int, *, centred: bool = False) -> Tensor:
+    """The first `count` numbers along the last axis, as uint8; if `centred`, less their midpoint, as int8."""
+    if centred:
+        packed = _decoded(packed, _fields(bits) - 2 ** (bits - 1), "int8")
+    elif bits < 8:
+        packed = _decoded(packed, _fields(bits), "uint8")
+    return part(packed, -1, 0, count)
+
+
+def _count_of_blocks(size: int, block_size: int) -> int:
+    if block_size < 16 or block_size & (block_size - 1):
+        raise Declined(f"block_size={block_size} is not a power of 2 from 16 up")
+    return (size + block_size - 1) // block_size
+
+
+def _block_sums(x: Tensor, block_size: int) -> Tensor:
+    if missing := -x.shape[-1] % block_size:
+        x = x.pad([0] * x.rank, [*[0] * (x.rank - 1), missing])
+    return x.reshape((*x.shape[:-1], x.shape[-1] // block_size, block_size)).sum(-1, keep_dims=False)
+
+
+def _matmul_nbits(narrowest: int) -> Callable[..., Tensor]:
+    def matmul_nbits(
+        a: Tensor,
+        packed: Tensor,
+        scales: Tensor,
+        zero_points: Optional[Tensor] = None,
+        g_idx: Annotated[Optional[Tensor], refused("quantize the model without act-order")] = None,
+        bias: Optional[Tensor] = None,
+        *,
+        K: Positive,
+        N: Positive,
+        block_size: int,
+        bits: Bits = 4,
+        accuracy_level: int = 0,
+        weight_prepacked: Literal[0] = 0,
+    ) -> Tensor:
+        """Blocked DequantizeLinear and MatMul, which are at least as accurate as any accuracy_level."""
+        blocks = _count_of_blocks(K, block_size)
+        a = trailing(a.source, -1)
+        a = shaped(a, *a.shape[:-1], K)
+        if any(sizes.same(size, 0) for size in packed.shape):
+            # The projection has been left out.
+            y = full((*a.shape[:-1], N), 0, a.dtype)
+            return y if bias is None else y + shaped(bias, N).astype(y.dtype)
+        packed_zeros = zero_points if zero_points is not None and zero_points.dtype == "uint8" else None
+        centred = packed_zeros is None
+        dtype = f"{'int' if centred else 'uint'}{max(bits, narrowest)}"
+
+        def repacked(x: Tensor, stored: int, count: int) -> Tensor:
+            rows = unpacked(x.reshape((N, -(-stored * bits // 8))), bits, count, centred=centred)
+            return converted(rows.swap_axes(0, 1), dtype)
+
+        def per_block(x: Tensor) -> Tensor:
+            return x.reshape((N, blocks)).swap_axes(0, 1)
+
+        weight = standard(
+            "DequantizeLinear",
+            repacked(packed, blocks * block_size, K),
+            per_block(scales.source).astype(a.dtype),
+            None if packed_zeros is None else repacked(packed_zeros, blocks, blocks),
+            axis=0,
+            block_size=block_size,
+        )
+        y = standard("MatMul", a, weight)
+        if zero_points is not None and centred:
+            # DequantizeLinear has no fractional zero point. One shifts a whole block, whose sum will do.
+            shifts = per_block(zero_points - 2 ** (bits - 1)) * per_block(scales)
+            y = y.floating() - _block_sums(a.floating(), block_size) @ shifts
+        return y if bias is None else y + shaped(bias, N).astype(y.dtype)
+
+    return matmul_nbits
+
+
+adapter("MatMulNBits", MICROSOFT)(_matmul_nbits(narrowest=4))
+# Types of 2 bits came four opsets after those of 4.
+adapter("MatMulNBits", MICROSOFT, needs=("DequantizeLinear",))(_matmul_nbits(narrowest=2))
+
+
+@adapter("GatherBlockQuantized", MICROSOFT, dtypes=("scales",))
+def gather_block_quantized(
+    data: Tensor,
+    indices: Tensor,
+    scales: Tensor,
+    zero_points: Optional[Tensor] = None,
+    *,
+    bits: Bits = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Tensor:
+    """Of integers. Only the rows that are asked for are unpacked. An index out of range gives zeros."""
+    is_packed = data.dtype == "uint8"
+    if not is_packed and data.dtype not in ("int4", "uint4"):
+        raise Declined(f"data of {data.dtype} is not supported")
+    gathered, quantized = scales.axis(gather_axis), scales.axis(quantize_axis)
+    data = shaped(data, *[None] * scales.rank)
+    _count_of_blocks(data.shape[quantized], block_size)
+    if is_packed and (gathered != 0 or quantized != scales.rank - 1):
+        raise Declined("uint8 data must be gathered on its first axis, and quantized on its last")
+    indices = trailing(indices).astype("int64")
+    rows = data.shape[gathered]
+    in_range = (indices >= -rows) & (indices < rows)
+    indices = where(in_range, where(indices < 0, indices + rows, indices), 0)
+
+    def picked(table: Tensor, at: Tensor) -> Tensor:
+        """Gather has no 4-bit types, so those are stored as bytes."""
+        stored = table.source if table.dtype not in ("int4", "uint4") else converted(table, "int8")
+        return p.Gather(shaped(stored, *[None] * scales.rank), at, axis=gathered)
+
+    numbers = picked(data, indices)
+    if is_packed:
+        numbers = unpacked(numbers, bits, numbers.shape[-1] * (8 // bits), centred=zero_points is None)
+
+    def for_each_number(table: Tensor) -> Tensor:
+        if gathered == quantized:
+            return picked(table, p.Div(indices, block_size)).floating()
+        own = picked(table, indices)
+        own = unpacked(own, bits, scales.shape[-1]) if own.dtype == "uint8" else own
+        axis = quantized if quantized < gathered else quantized - scales.rank
+        blocks = p.Div(iota(numbers.shape[axis], "int64"), block_size)
+        return shaped(p.Gather(own.floating(), blocks, axis=axis), *numbers.shape)
+
+    y = numbers.floating() if zero_points is None else numbers.floating() - for_each_number(zero_points)
+    is_found = in_range.reshape((*in_range.shape, *(1,) * (scales.rank - gathered - 1)))
+    return where(is_found, y * for_each_number(scales), 0)
