@@ -43,9 +43,10 @@ class Lowering:
     """Unless it is `exact`, a rule gets half-precision operands as float32, and is rounded once.
 
     A `last_resort` makes tensors far larger than the node's own, so a route with more nodes is preferred.
+    A fraction in place of True ranks it before other last resorts.
     """
 
-    def __init__(self, apply: NodeRule, exact: bool, last_resort: bool = False) -> None:
+    def __init__(self, apply: NodeRule, exact: bool, last_resort: float = False) -> None:
         self.apply = apply
         self.exact = exact
         self.last_resort = last_resort
@@ -162,13 +163,15 @@ class Primitive:
         return rule
 
     @overload
-    def lowering(self, rule: AnyRule, *, exact: bool = False, last_resort: bool = False) -> AnyRule: ...
+    def lowering(self, rule: AnyRule, *, exact: bool = False, last_resort: float = False) -> AnyRule: ...
 
     @overload
-    def lowering(self, *, exact: bool = False, last_resort: bool = False) -> Callable[[AnyRule], AnyRule]: ...
+    def lowering(
+        self, *, exact: bool = False, last_resort: float = False
+    ) -> Callable[[AnyRule], AnyRule]: ...
 
     def lowering(
-        self, rule: NodeRule | None = None, *, exact: bool = False, last_resort: bool = False
+        self, rule: NodeRule | None = None, *, exact: bool = False, last_resort: float = False
     ) -> Any:
         """Declares a way to compute the primitive for a target that lacks it."""
         if rule is None:

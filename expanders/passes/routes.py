@@ -136,7 +136,7 @@ class Router:
             try:
                 if steps := self._trace(rule, task.node) if rule else primitive.body:
                     steps = target.in_its_dtypes(steps)
-                    yield len(steps.nodes) + (_LAST_RESORT if rule and rule.last_resort else 0), steps
+                    yield len(steps.nodes) + int(_LAST_RESORT * rule.last_resort if rule else 0), steps
             except Exception as error:
                 if isinstance(error, InvalidDefinition) or not isinstance(error, ExpanderError):
                     blame_plugin(error)

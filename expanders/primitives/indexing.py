@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from math import inf, prod
+from math import inf, nan, prod
 from typing import Any
 
 from expanders.ir import dtypes, shapes, slices
 from expanders.ir.conversions import one_integer
 from expanders.ir.formats import DEFAULT
 from expanders.ir.node import Node
-from expanders.ir.primitive import Inferred
+from expanders.ir.primitive import Inferred, constant
 from expanders.ir.shapes import Shape
 from expanders.ir.signature import Signature, keyword
 from expanders.ir.tensor import Tensor, matmul
@@ -21,6 +21,7 @@ from expanders.support.errors import InvalidRequest
 
 _INDICES = Signature("indices", dtype_group=None, dtypes=dtypes.INTEGERS)
 _AXIS = keyword("axis", one_integer, 0)
+_LARGE_TABLE = 2**14
 
 
 def _gathered(x: Shape, indices: Shape, axis: int) -> Shape:
@@ -71,6 +72,28 @@ def chosen_and_summed(x: Tensor, indices: Tensor, axis: int) -> Tensor | None:
     before, size, after = _around(x, axis)
     chosen = Select(_one_hot(indices, size)[..., None], x.reshape((before, size, 1, after)), 0)
     return chosen.sum(1).reshape(_gathered(x.shape, indices.shape, axis))
+
+
+@Gather.lowering(exact=True, last_resort=0.5)
+def picked_by_a_product(x: Tensor, indices: Tensor, axis: int) -> Tensor | None:
+    """For a large table of rows, where the rule above would hold a copy of it for each index."""
+    before, size, after = _around(x, axis)
+    if x.dtype not in dtypes.REALS or not shapes.is_static(x.shape) or after < 4 or x.count() < _LARGE_TABLE:
+        return None
+    one_hot, rows = _one_hot(indices, size).astype(x.dtype), x.reshape((before, size, after)[before == 1 :])
+    if x.dtype in dtypes.FLOATS:
+        # What is not finite would reach every row, so it is picked by a code of its own.
+        is_finite = IsFinite(rows)
+        codes = Select(is_finite, 0, Select(rows < 0, 1, Select(rows > 0, constant(2, x.dtype), 3)))
+        finite, code = (
+            matmul(one_hot, each, transpose_a=True) for each in (Select(is_finite, rows, 0), codes)
+        )
+        picked = Select(
+            code < 1, finite, Select(code < 2, -inf, Select(code < 3, constant(inf, x.dtype), nan))
+        )
+    else:
+        picked = matmul(one_hot, rows, transpose_a=True)
+    return picked.reshape(_gathered(x.shape, indices.shape, axis))
 
 
 @StridedSlice.lowering(exact=True)

@@ -1,5 +1,8 @@
 """Every rule of every primitive that is not elementwise, on the examples in its declaration."""
 
+from functools import partial
+from math import prod
+
 import numpy as np
 import pytest
 
@@ -23,13 +26,16 @@ RULES = {
 }
 
 
-def values(function, arrays, target=EVERYTHING):
+def graph_of(function, arrays, target):
     tensors = [f"{dtypes.ABBREVIATION[x.dtype.name]}[{','.join(map(str, x.shape))}]" for x in arrays]
     cell = Applying(lambda unused, *operands: function(*operands))
-    graph = expansion_of(
+    return expansion_of(
         request(f"Applying f32[1] {' '.join(tensors)}"), Options(target=target), cell=cell
     ).graph
-    return expanders.run(graph.dump(), [[0], *arrays]).outputs[0]
+
+
+def values(function, arrays, target=EVERYTHING):
+    return expanders.run(graph_of(function, arrays, target).dump(), [[0], *arrays]).outputs[0]
 
 
 @pytest.mark.parametrize(("primitive", "rule"), RULES.values(), ids=RULES)
@@ -99,3 +105,15 @@ def test_a_short_slice_is_read_and_is_written_whole(size, end):
     }
     for graph in (short, written):
         assert expanders.run(graph, [[[1, 2, 3], [4, 5, 6]]]).outputs[0].tolist() == [[4, 5, 6]]
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((1000, 32), 0), ((3, 700, 8), 1)])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int32"])
+def test_a_large_table_is_not_copied_for_each_index(shape, axis, dtype):
+    random = np.random.default_rng(0)
+    table, indices = (random.normal(size=shape) * 1000).astype(dtype), np.int32([[0, -1, 5], [5, 699, 1]])
+    if dtype != "int32":
+        table.flat[::7] = random.choice([np.inf, -np.inf, np.nan], table.flat[::7].size)
+    target, gathered = SMALL.without(["Gather"]), partial(p.Gather, axis=axis)
+    np.testing.assert_array_equal(values(gathered, [table, indices], target), table.take(indices, axis))
+    assert max(prod(node.shape) for node in graph_of(gathered, [table, indices], target).nodes) <= table.size
