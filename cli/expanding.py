@@ -52,7 +52,7 @@ def carry_out(job: Job, asked: options.Asked, leaves_in: bool = False, exports: 
     has_model = any(map(is_model, job.paths))
     if leaves_in and not has_model:
         raise click.UsageError("--partial goes with an ONNX model.")
-    if not (has_model or exports or _reads_onnx(asked.target)):
+    if not (has_model or exports or is_for_onnx(asked.target)):
         return _expand_json(job, asked.for_json())
     if len(job.paths) > 1 or job.lines or job.out_dir is not None:
         raise click.UsageError("A model, read or written, goes alone, without --lines or --out-dir.")
@@ -66,7 +66,7 @@ def carry_out(job: Job, asked: options.Asked, leaves_in: bool = False, exports: 
     return models.export_file(path, job, asked)
 
 
-def _reads_onnx(target: Optional[str]) -> bool:
+def is_for_onnx(target: Optional[str]) -> bool:
     if target is None:
         return False
     from expanders.expansion.targets import reads_onnx

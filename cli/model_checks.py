@@ -11,7 +11,7 @@ import click
 from expanders import primitives as p
 from expanders.expansion.names import tensors_of, unused
 from expanders.ir import dtypes, shapes
-from expanders.ir.arrays import Array, rounded
+from expanders.ir.arrays import Array, rounded, widest
 from expanders.ir.graph import Graph
 from expanders.onnx import protos
 from expanders.onnx.inference import FixedSizes
@@ -30,9 +30,12 @@ from expanders.wire.graph import CompositeGraph
 from expanders.wire.loading import load
 
 from .graph_files import GraphFile, read_graph
-from .loading import about, is_model
-from .models import convert, read_model
+from .loading import about, expand_file, is_model
+from .models import convert, options_for, read_model
 from .options import Asked
+
+# The elements of a constant that is printed.
+_MOST_SHOWN = 8
 
 
 def verdicts(
@@ -127,7 +130,11 @@ class _Side:
 
 
 def to_show(path: str, asked: Asked) -> GraphFile:
-    """The model as it stands, unless the options ask for more."""
+    """A model as it stands, unless the options ask for more; or a request or a graph in ONNX's ops."""
+    if not is_model(path):
+        how = options_for(asked)
+        call, graph, _ = expand_file(path, how)
+        return GraphFile(None, _named(graph), call, how, [node.origin for node in graph.nodes])
     model, how = read_model(path, asked)
     with about(path):
         if asked == Asked(dims=asked.dims, input_shapes=asked.input_shapes):
@@ -194,10 +201,13 @@ def _with_shapes(model: Model, fixed: Mapping[str, Sequence[int]]) -> Model:
 
 
 def _named(graph: Graph) -> CompositeGraph:
-    """A name for every tensor, so that it can be printed."""
+    """For printing only: every tensor gets a name, and a short constant its value."""
     tensors = tensors_of(graph)
     taken, numbers = {each.name for each in tensors}, count()
     for each in tensors:
         data = each.attrs.get("data") if each.primitive is Constant else None
         each.name = each.name or (data and data.name) or unused(f"t{next(numbers)}", taken)
+        if data:
+            is_short = data.size <= _MOST_SHOWN and data.dtype in dtypes.REALS | dtypes.BOOLS
+            each.attrs = {"value": widest(data.read()).tolist()} if is_short else {}
     return CompositeGraph(graph)

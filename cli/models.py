@@ -26,10 +26,10 @@ from .options import Asked
 def read_model(path: str, asked: Asked) -> tuple[Model, Options]:
     with about(path):
         model = Model(ModelFile(path), FixedSizes(asked.dims, asked.input_shapes))
-    return model, _options(asked, model.opset)
+    return model, options_for(asked, model.opset)
 
 
-def _options(asked: Asked, own_opset: int = targets.DEFAULT_OPSET) -> Options:
+def options_for(asked: Asked, own_opset: int = targets.DEFAULT_OPSET) -> Options:
     target = targets.resolve(asked.target, asked.without, asked.opset, own_opset)
     return Options(asked.precision, asked.backward, target, asked.of or None, asked.wrt or None)
 
@@ -91,7 +91,7 @@ def expand_model_file(path: str, job: Job, asked: Asked, partial: bool) -> int:
 
 def export_file(path: str, job: Job, asked: Asked) -> int:
     """A request or a composite graph, for a target that reads ONNX."""
-    how = _options(asked)
+    how = options_for(asked)
     if how.target.opset is None:
         raise click.UsageError(
             f"Target {how.target.name} reads composite graphs, which `gkernel expand` writes."

@@ -7,6 +7,7 @@ import click
 from expanders.render import text
 
 from .. import options, streams
+from ..expanding import is_for_onnx
 from ..graph_files import asked_to_view, read_to_view, view_options
 from ..loading import is_model
 
@@ -42,7 +43,7 @@ def show(path: Optional[str], format: Optional[str], output: str, **view: Any) -
     path = streams.path_or_stdin(path)
     streams.refuse_overwriting(output, path)
     asked = asked_to_view(view)
-    if is_model(path):
+    if is_model(path) or is_for_onnx(asked.target):
         from ..model_checks import to_show
 
         loaded = to_show(path, asked)

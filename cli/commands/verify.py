@@ -9,11 +9,13 @@ from expanders.render import junit as junit_xml
 from expanders.support import files, log
 from expanders.support.errors import ExpanderError, explain, joint_status, status_of
 from expanders.verify import expansions as checks
+from expanders.verify.comparison import Settings
 from expanders.verify.fixtures import pins_refusal
 from expanders.verify.verdicts import Verdict
 from expanders.wire.document import parse_request_or_graph
 
 from .. import options, streams
+from ..expanding import is_for_onnx
 from ..graph_files import asked_to_view, read_graph
 from ..loading import about, expand_file, is_model, read_input
 from ..tracked import fixture_files
@@ -82,6 +84,18 @@ def verify(
         verdicts = report(model_checks.verdicts(sources[0], asked, graph, inputs, seed, max_memory))
     elif inputs:
         raise click.UsageError("--inputs goes with an ONNX model.")
+    elif is_for_onnx(asked.target):
+        if graph or asked.backward or asked.dims or asked.input_shapes:
+            raise click.UsageError(
+                "For a target that reads ONNX, a request or a graph takes no --graph, --grad or sizes."
+            )
+        from ..models import options_for
+
+        # Such a target cannot be sent to another process.
+        check = partial(
+            _verify_file, document=None, expanding=options_for(asked), seed=seed, max_memory=max_memory
+        )
+        verdicts = run_checks(check, sources, 1)
     else:
         expanding = asked.for_json()
         document = read_graph(graph, expanding).document if graph else None
@@ -112,6 +126,10 @@ def _verify_file(path: str, document: Any, expanding: Options, seed: int, max_me
             data = read_input(path)
         expansion = expand_file(path, expanding, batch=True, data=data)
         source = parse_request_or_graph(data)
+        if expanding.target.opset is not None:
+            from expanders.verify.models import exported
+
+            return exported(name, expansion, source, Settings(expanding, seed, max_memory))
         return checks.verify(name, expansion, document, seed, max_memory, source=source, options=expanding)
     except click.exceptions.Exit as failure:
         return Verdict(name, failure.exit_code, "it has no graph; the log says why")

@@ -30,7 +30,7 @@ from expanders.wire.document import Json
 from expanders.wire.loading import load
 
 # The float64 arrays alive at once while a reference is evaluated and compared, per input and output.
-_COPIES = 16
+COPIES = 16
 # A fault that only some values show gets trials until so many elements have been drawn.
 _ENOUGH_ELEMENTS = 2**15
 _TRIALS = 4, 16
@@ -45,6 +45,13 @@ class Settings(NamedTuple):
     max_memory: int
 
 
+def reference_for(expansion: Expansion, source: Json | None, options: Options) -> Reference:
+    if expansion.call:
+        return Definition(expansion.call)
+    whole = load(source)
+    return SourceGraph(whole, forced_precision(options.precision, options.target, whole.inputs))
+
+
 class Comparison:
     def __init__(self, reference: Reference, graph: Graph, options: Options) -> None:
         self.reference, self.interface = reference, None
@@ -57,20 +64,16 @@ class Comparison:
             shapes += [reference.output_shapes[at] for at in of]
         self.planned = plan(graph, shapes)
         boundary = memory.as_doubles([*shapes, *self.planned.output_shapes])
-        self.bytes_needed = self.planned.peak_bytes + _COPIES * boundary + reference.peak_bytes
+        self.bytes_needed = self.planned.peak_bytes + COPIES * boundary + reference.peak_bytes
 
     @staticmethod
     def of(
         expansion: Expansion, source: Json | None, options: Options, graph: Graph | None = None
     ) -> Comparison:
         """Of `graph`, or else of the expansion's own as it is on the wire."""
-        call = expansion.call
-        if call:
-            reference: Reference = Definition(call)
-        else:
-            whole = load(source)
-            reference = SourceGraph(whole, forced_precision(options.precision, options.target, whole.inputs))
-        return Comparison(reference, graph or load(expansion.graph.dump()), options)
+        return Comparison(
+            reference_for(expansion, source, options), graph or load(expansion.graph.dump()), options
+        )
 
     def findings(self, settings: Settings) -> list[Finding]:
         memory.require(self.bytes_needed, settings.max_memory)

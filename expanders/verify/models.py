@@ -16,20 +16,21 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
+from expanders.expansion.dispatch import Expansion
 from expanders.ir import dtypes
-from expanders.ir.arrays import Data
+from expanders.ir.arrays import Data, Outcome
 from expanders.ir.graph import Graph
 from expanders.ir.tensor import Tensor
 from expanders.onnx import protos
-from expanders.onnx.models import Conversion, Model
+from expanders.onnx.models import Conversion, Model, model_of
 from expanders.onnx.nodes import OnnxOp
-from expanders.onnx.storage import ModelFile, Stored
+from expanders.onnx.storage import ModelFile, Stored, Written
 from expanders.passes.fold import data_of
 from expanders.primitives.constants import Constant
 from expanders.support.errors import Declined, ExpanderError, InvalidGraph, brief
 from expanders.targets.target import Target
 from expanders.verify import rules, samples
-from expanders.verify.comparison import Settings
+from expanders.verify.comparison import COPIES, Settings, reference_for
 from expanders.verify.feeds import sample_feeds
 from expanders.verify.references import SourceGraph
 from expanders.verify.runtimes import (
@@ -47,6 +48,7 @@ from expanders.verify.runtimes import (
 )
 from expanders.verify.trials import Trial, kinds_of
 from expanders.verify.verdicts import Finding, Measurement, Verdict, most_telling
+from expanders.vm import memory
 from expanders.wire import weights
 from expanders.wire.document import Json
 from expanders.wire.loading import load
@@ -103,6 +105,24 @@ def against_graph(
     return _verdict(name, original, found)
 
 
+def exported(name: str, expansion: Expansion, source: Json, settings: Settings) -> Verdict:
+    """The model of a request or a composite graph, as it runs, against the ops' definitions."""
+    reference = reference_for(expansion, source, settings.options)
+    boundary = memory.as_doubles([*reference.input_shapes, *reference.output_shapes])
+    memory.require(reference.peak_bytes + COPIES * boundary, settings.max_memory)
+    found: list[Measurement] = []
+    try:
+        runner = _loaded(model_of(expansion, settings.options.target), settings.max_memory)
+        for kind in kinds_of(reference):
+            trial = Trial(reference, kind, reference.draw(kind, settings.seed))
+            results = runner(dict(zip(runner.input_names, trial.inputs)))
+            found += trial.measure(Outcome(list(map(np.atleast_1d, results)), {}))
+    except (InvalidGraph, CannotRun) as error:
+        return Verdict(name, 1, error.reason)
+    subject = expansion.call.cell.name if expansion.call else "a composite graph"
+    return Verdict.of(name, f"{subject}, in {runner.by}", most_telling(found))
+
+
 def difference(a: Runner, b: Runner, models: Sequence[Model | None], seed: int) -> str | None:
     """Why two models, or graphs with weights, are not equivalent. `models` has each that is a model."""
     if mismatch := _interface_difference(a, b):
@@ -157,15 +177,18 @@ def _runner_of(
         return GraphRunner(load(document), weights.held_by(graph), settings.max_memory), broken_rules(
             document, target
         )
-    written = conversion.as_model()
+    return _loaded(conversion.as_model(), settings.max_memory, folder), []
+
+
+def _loaded(written: Written, max_memory: int, folder: str | None = None) -> ModelRunner:
     if folder and written.needs_data_file:
         written.save_with_data(path := os.path.join(folder, "model.onnx"))
-        runner = ModelRunner(ModelFile(path), settings.max_memory)
+        runner = ModelRunner(ModelFile(path), max_memory)
     else:
-        runner = ModelRunner(written.proto(), settings.max_memory, as_written=not folder)
+        runner = ModelRunner(written.proto(), max_memory, as_written=not folder)
     if runner.refusal and not runner.refusal.lacks_kernel:
         raise InvalidGraph(f"the expansion does not load: {runner.refusal.reason}")
-    return runner, []
+    return runner
 
 
 def _whole(original: Runner, other: Runner, feed: Feed, seed: int, every_kind: bool) -> Iterator[Measurement]:
