@@ -145,6 +145,17 @@ def expanding(
     return how._replace(target=resolve(target, without))
 
 
+def any_target(name: Optional[str], without: tuple[str, ...], opset: Optional[int] = None) -> Any:
+    """The target, whether it reads composite graphs or ONNX."""
+    from expanders.expansion import targets
+
+    if opset is None and not targets.reads_onnx(name):
+        return targets.resolve(name, without)
+    from expanders.onnx.targets import resolve
+
+    return resolve(name, without, opset)
+
+
 output = click.option(
     "-o", "--output", type=NEW_FILE, default=STDIO, help="Write this file, whole or not at all."
 )

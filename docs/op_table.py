@@ -18,7 +18,7 @@ attr's range.
   exceptions, and `output_desc` overrides the precision of any.
 - A loss's `reduction` is sum, mean or none, or their codes 0, 1 and 2.
 - A pool's `padding` must be less than its `kernel_size`, and the window must fit the padded input. Its graph
-  grows with the logarithm of the window. A convolution that is spelt out grows with its taps, and is declined
+  grows with the logarithm of the window. A convolution that is lowered grows with its taps, and is declined
   past 4,096 of them.
 - The `akg` target leaves products to the compiler. It declines a MatMul or BatchMatMul unless the inner size
   is 1, and a Conv2D unless it is NHWC, in one group, not dilated, and either float16 or 1x1 at stride 1."""

@@ -34,11 +34,8 @@ def ops(name: Optional[str], as_json: bool, target: Optional[str], without: "tup
     """
     key = (name or "").strip().lower()
     if target is not None or without:
-        _cover(
-            [each for each in catalogue.all_keys() if key in each] or [key],
-            options.expanding(None, target, without),
-            as_json,
-        )
+        keys = [each for each in catalogue.all_keys() if key in each] or [key]
+        _cover(keys, Options(target=options.any_target(target, without)), as_json)
         return
     primitives = {each.lower(): Primitive.named(each) for each in Primitive.names() if each != p.Fill.name}
     matches = [render.describe(find_op(each)) for each in catalogue.all_keys() if key in each]

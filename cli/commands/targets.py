@@ -28,10 +28,5 @@ def targets(name: Optional[str], without: "tuple[str, ...]", opset: Optional[int
         described.update((key, f"the ONNX ops that {key} computes right") for key in known.runtimes())
         streams.echo(f"{key:<9}  {words}" for key, words in described.items())
         return
-    if opset is not None or known.reads_onnx(name):
-        from expanders.onnx.targets import resolve
-
-        target = resolve(name, without, opset)
-    else:
-        target = known.resolve(name, without)
+    target = options.any_target(name, without, opset)
     streams.write_stdout(streams.json_bytes(known.as_file(target)))

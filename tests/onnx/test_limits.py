@@ -175,3 +175,23 @@ def test_advice_names_onnx_ops():
     model = parsed("(float[2,3] x) => (float[2,3] y) { y = Softmax(x) }")
     with pytest.raises(Declined, match="adding ReduceMax or ReduceMin would unblock it"):
         expand_model(model, onnx_file(), without=["ReduceMax"])
+
+
+def test_coverage_is_reported_for_a_list_of_onnx_ops():
+    done = gkernel("ops", "softmax", "--target", DATA / "small-onnx-target.json", "--without", "ReduceMax")
+    assert done.stdout.startswith("3 of 6 ops come out") and "Adding ReduceMax would unlock" in done.stdout
+
+
+@pytest.mark.parametrize("length", [1, 5])
+def test_limits_are_met_with_sizes_that_are_read_at_run_time(length):
+    model = parsed(
+        "(float[2,n,4] x, float[4] b, float[4,3] w) => (float[n] y) <int64[2] a = {0, 2}> "
+        "{ t = Add(x, b) u = MatMul(t, w) y = ReduceSum<keepdims=0>(u, a) }"
+    )
+    entries = {"Shape": {}, "ReduceSum": {"max_axes": 1}, "MatMul": {"max_rank": 2}}
+    limited = expand_model(model, onnx_file(entries, broadcast="none"))
+    assert {"Expand", "MatMul"} <= set(op_types(limited)) and list(op_types(limited)).count("MatMul") == 1
+    random = np.random.default_rng(0)
+    shapes = {"x": (2, length, 4), "b": 4, "w": (4, 3)}
+    feed = {name: random.integers(-9, 9, shape).astype("float32") for name, shape in shapes.items()}
+    np.testing.assert_array_equal(run(limited, feed)[0], run(model, feed)[0], strict=True)
