@@ -1,14 +1,22 @@
 """The standard Attention."""
 
 from math import inf
-from typing import Literal, Optional, Union
+from typing import Literal, Optional
 
 from expanders.onnx.adapting import Opset, adapter
-from expanders.onnx.ops.heads import merge_heads, split_heads, with_past
+from expanders.onnx.ops.heads import (
+    biased,
+    hiding,
+    merge_heads,
+    scores_of,
+    sees_no_key,
+    softmax_of,
+    split_heads,
+    with_past,
+)
 from expanders.onnx.steps import Switch, shaped
 from expanders.ops import Tensor, iota, where
-from expanders.ops.attention.heads import attention_scores, grouped_product, masked, softcapped
-from expanders.ops.exponentials import is_all_masked, shifted_exponentials
+from expanders.ops.attention.heads import grouped_product, softcapped
 from expanders.primitives.slicing import pad_axis
 
 
@@ -33,43 +41,40 @@ def attention(
     right_window_size: int = -1,
     opset: Opset,
 ) -> tuple[Tensor, ...]:
+    """A query that sees no key gives 0, and the keys past nonpad_kv_seqlen are never read."""
     by_head = q.rank == 4
     if not by_head:
         q, k, v = split_heads(q, q_num_heads), split_heads(k, kv_num_heads), split_heads(v, kv_num_heads)
     batch, _, length, size = q.shape
     k = shaped(k, batch, None, None, size)
     new_keys = k.shape[2]
-    k, v = with_past(k, shaped(v, *k.shape[:3], None), past_key, past_value)
+    k, v = present = with_past(k, shaped(v, *k.shape[:3], None), past_key, past_value)
     keys = iota(k.shape[2], "int64")
+    positions = iota(length, "int64")[:, None] + (k.shape[2] - new_keys)
 
-    raw = attention_scores(q, k, scale)
+    raw = scores_of(q, k, scale)
     scores = capped = softcapped(raw, softcap) if softcap else raw
-    if mask is not None:
-        scores = _masked(scores, mask, opset)
-    offset: Union[Tensor, int] = k.shape[2] - new_keys
+    bias = None if mask is None else _as_bias(mask, k.shape[2], q.dtype, opset)
     if nonpad_kv_seqlen is not None:
         counts = shaped(nonpad_kv_seqlen, batch).reshape((batch, 1, 1, 1))
-        scores = where(keys < counts, scores, -inf)
-        offset = counts - length if past_key is None else offset
-    positions = iota(length, "int64")[:, None] + offset
+        scores, v = where(keys < counts, scores, 0), where(keys[:, None] < counts, v, 0)
+        bias = hiding(keys < counts, bias, q.dtype)
+        positions = positions + (counts - length) if past_key is None else positions
     if is_causal or right_window_size >= 0:
-        scores = where(keys <= positions + (0 if is_causal else right_window_size), scores, -inf)
+        bias = hiding(keys <= positions + (0 if is_causal else right_window_size), bias, q.dtype)
     if left_window_size >= 0:
-        scores = where(keys >= positions - left_window_size, scores, -inf)
-    # Not `attend`, which never has the weights, and rounds to half precision for the matrix units' sake.
-    exponentials = shifted_exponentials(scores.astype("float64") if softmax_precision == 11 else scores, -1)[
-        0
-    ]
-    total = exponentials.sum(-1)
-    weights = (exponentials / where(is_all_masked(total), 1, total)).astype(v.dtype)
+        bias = hiding(keys >= positions - left_window_size, bias, q.dtype)
+    scores = biased(scores, bias)
+    weights = softmax_of(scores.astype("float64") if softmax_precision == 11 else scores).astype(v.dtype)
     y = grouped_product(weights, v)
-    return y if by_head else merge_heads(y), k, v, (raw, capped, scores, weights)[qk_matmul_output_mode]
+    if bias is not None and (mask is not None or nonpad_kv_seqlen is not None or left_window_size >= 0):
+        y, weights = (shaped(where(sees_no_key(bias), 0, each), *each.shape) for each in (y, weights))
+    return y if by_head else merge_heads(y), *present, (raw, capped, scores, weights)[qk_matmul_output_mode]
 
 
-def _masked(scores: Tensor, mask: Tensor, opset: int) -> Tensor:
+def _as_bias(mask: Tensor, keys: int, dtype: str, opset: int) -> Tensor:
     """From opset 24, a mask that is too short hides the keys past its end."""
-    mask = mask if mask.dtype == "bool" else mask.astype(scores.dtype)
-    if opset >= 24 and mask.rank:
-        missing = scores.shape[3] - mask.shape[-1]
-        mask = pad_axis(mask, mask.rank - 1, 0, missing, 0 if mask.dtype == "bool" else -inf)
-    return shaped(masked(scores, mask), *scores.shape)
+    bias = hiding(mask, None, dtype) if mask.dtype == "bool" else mask.astype(dtype)
+    return (
+        pad_axis(bias, bias.rank - 1, 0, keys - bias.shape[-1], -inf) if opset >= 24 and bias.rank else bias
+    )

@@ -2,11 +2,13 @@
 
 from typing import Literal, Optional
 
+from expanders import primitives as p
+from expanders.ir import sizes
 from expanders.onnx.adapting import adapter
 from expanders.onnx.ops.heads import merge_heads, rotated, split_heads
 from expanders.onnx.ops.normalization import SKIP_EPSILON
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import Switch, part, rows_of, shaped, standard
+from expanders.onnx.steps import Switch, array, part, rows_of, shaped, standard
 from expanders.ops import Declined, Tensor, full, iota
 
 
@@ -45,7 +47,6 @@ def _rotary(x: Tensor, cos: Tensor, sin: Tensor, heads: int, size: int, interlea
     """x is [batch, heads, length, size], or [batch, length, hidden] with that many heads."""
     by_head = x if x.rank == 4 else split_heads(x, heads)
     half = (size or by_head.shape[3]) // 2
-    # A cache may be wider than is read.
     cos, sin = (part(shaped(each, None, by_head.shape[2], None), 2, 0, half) for each in (cos, sin))
     y = rotated(by_head, cos, sin, interleaved)
     return y if x.rank == 4 else shaped(merge_heads(y), *x.shape)
@@ -85,7 +86,61 @@ def microsoft_rotary_embedding(
     if position_ids.rank < 2:
         # It is the first position, and the others follow it.
         position_ids = position_ids.reshape((1, 1)) + iota(x.shape[x.axis(-2)], position_ids.dtype)
+    if rotary_embedding_dim:
+        cos, sin = (_in_rows_of(table, rotary_embedding_dim // 2) for table in (cos, sin))
     cos, sin = rows_of(cos, position_ids), rows_of(sin, position_ids)
-    if x.rank == 3 and not num_heads and not rotary_embedding_dim:
-        num_heads = x.shape[2] // (2 * cos.shape[2])
-    return _rotary(x, cos, sin, num_heads, rotary_embedding_dim, interleaved)
+    return _rotary(
+        x, cos, sin, num_heads or _heads_of(x, cos, rotary_embedding_dim), rotary_embedding_dim, interleaved
+    )
+
+
+def _in_rows_of(table: Tensor, width: int) -> Tensor:
+    """The kernel takes a table as wide as half a head, but steps through it by the width that it reads."""
+    rows, stored = (table := shaped(table, None, None)).shape
+    if sizes.same(stored, width):
+        return table
+    return part(table.reshape((rows * stored,)), 0, 0, rows * width).reshape((rows, width))
+
+
+def _heads_of(x: Tensor, cos: Tensor, size: int) -> int:
+    """Where num_heads is left out, a whole head is rotated, and so the cache tells its size."""
+    if x.rank == 3 and size:
+        raise Declined("rotary_embedding_dim needs num_heads")
+    return x.shape[2] // (2 * cos.shape[2])
+
+
+@adapter("MRotaryEmbedding", MICROSOFT)
+def multimodal_rotary_embedding(
+    x: Tensor,
+    position_ids: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    mrope_section: tuple[int, ...],
+    mrope_layout: Switch = 0,
+    interleaved: Switch = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    is_packed_batching: Literal[0] = 0,
+    scale: float = 1.0,
+) -> Tensor:
+    """Each pair turns by one of a token's three positions: in time, in height or in width."""
+    if len(mrope_section) != 3 or min(mrope_section) < 0:
+        raise Declined("mrope_section must be three counts")
+    pairs = sum(mrope_section)
+    streams = [stream for stream, count in enumerate(mrope_section) for _ in range(count)]
+    if mrope_layout:
+        streams = [at % 3 if at < 3 * mrope_section[at % 3] else 0 for at in range(pairs)]
+    _, batch, length = (position_ids := shaped(position_ids, 3, None, None)).shape
+    chosen = array([stream * pairs + at for at, stream in enumerate(streams)], "int64")
+
+    def angles(table: Tensor) -> Tensor:
+        rows = part(rows_of(table, position_ids.transpose((1, 2, 0))), 3, 0, pairs)
+        return p.Gather(rows.reshape((batch, length, 3 * pairs)), chosen, axis=2) * scale
+
+    cos, sin = angles(cos), angles(sin)
+    heads = x.shape[1] if x.rank == 4 else num_heads or _heads_of(x, cos, rotary_embedding_dim)
+    size = rotary_embedding_dim or (x.shape[3] if x.rank == 4 else x.shape[2] // heads)
+    if not sizes.agree(size, 2 * pairs):
+        raise Declined(f"mrope_section must add up to half of the {size} features that are rotated")
+    return _rotary(x, cos, sin, heads, 2 * pairs, interleaved)

@@ -1,19 +1,32 @@
-"""onnxruntime's GroupQueryAttention. Each row of the batch has its own length, and padding after it."""
+"""onnxruntime's GroupQueryAttention. Each row of the batch has its own length, and padding after it.
 
-from math import inf
-from typing import Literal, Optional
+A position counts a row's tokens from its first. A slot is a place in the cache.
+"""
+
+from typing import Annotated, Literal, Optional, Union
 
 from expanders import primitives as p
-from expanders.ir import sizes
+from expanders.ir import dtypes, sizes
 from expanders.onnx.adapting import adapter
-from expanders.onnx.ops.heads import biased, merge_heads, rotated, scores_of, split_heads
+from expanders.onnx.ops.heads import (
+    biased,
+    hiding,
+    merge_heads,
+    rotated,
+    scores_of,
+    sees_no_key,
+    softmax_of,
+    split_heads,
+)
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import part, rows_of, shaped, standard
+from expanders.onnx.steps import Switch, part, refused, rows_of, shaped, standard
 from expanders.ops import Declined, Tensor, concat, full, iota, maximum, minimum, where
 from expanders.ops.attention.heads import grouped_product, softcapped
 
+CacheScale = Annotated[Optional[Tensor], refused("build the model with a cache of floats")]
 
-@adapter("GroupQueryAttention", MICROSOFT)
+
+@adapter("GroupQueryAttention", MICROSOFT, dtypes=("query", "past_key", "past_value"))
 def group_query_attention(
     query: Tensor,
     key: Optional[Tensor],
@@ -22,70 +35,110 @@ def group_query_attention(
     past_value: Optional[Tensor],
     seqlens_k: Tensor,
     total_sequence_length: Tensor,
-    cos: Optional[Tensor] = None,
-    sin: Optional[Tensor] = None,
+    cos_cache: Optional[Tensor] = None,
+    sin_cache: Optional[Tensor] = None,
     position_ids: Optional[Tensor] = None,
     attention_bias: Optional[Tensor] = None,
     head_sink: Optional[Tensor] = None,
+    k_scale: CacheScale = None,
+    v_scale: CacheScale = None,
+    q_norm_weight: Optional[Tensor] = None,
+    k_norm_weight: Optional[Tensor] = None,
+    query_seqlens: Optional[Tensor] = None,
     *,
     num_heads: int,
     kv_num_heads: int,
     scale: float = 0.0,
     softcap: float = 0.0,
-    causal: Literal[0, 1] = 1,
+    causal: Switch = 1,
     local_window_size: int = -1,
-    do_rotary: int = 0,
-    rotary_interleaved: int = 0,
-    smooth_softmax: int = -1,
-    qk_norm_epsilon: float = 0.0,
+    sliding_window_cache: Switch = 0,
+    do_rotary: Switch = 0,
+    rotary_interleaved: Switch = 0,
+    smooth_softmax: Literal[-1, 0, 1] = -1,
+    qk_norm_epsilon: float = 9.999999974752427e-07,
+    q_norm_epsilon: Optional[float] = None,
+    k_norm_epsilon: Optional[float] = None,
     qk_output: Literal[0] = 0,
-    sliding_window_cache: Literal[0] = 0,
     kv_cache_bit_width: Literal[0] = 0,
     k_quant_type: Literal["NONE"] = "NONE",
     v_quant_type: Literal["NONE"] = "NONE",
 ) -> tuple[Tensor, Tensor, Tensor]:
-    if (key is None) != (value is None) or (past_key is None) != (past_value is None):
-        raise Declined("a key and a value must be given together")
+    """With a cache of floats that grows, is a buffer, or is a window. NaN in padding is cached as 0."""
+    _together(key=key, value=value)
+    _together(past_key=past_key, past_value=past_value)
+    _together(q_norm_weight=q_norm_weight, k_norm_weight=k_norm_weight)
+    if kv_num_heads < 1 or num_heads % kv_num_heads:
+        raise Declined(f"{num_heads} heads cannot be shared among {kv_num_heads}")
     if local_window_size == 0 or (local_window_size > 0 and not causal):
-        raise Declined("a window must hold a key, and needs causal=1")
-    q, k, v = _by_head(query, key, value, num_heads, kv_num_heads)
-    batch, _, length, size = q.shape
-    # As many as there are queries; or none, in a layer that only reads another's cache.
-    new_keys = k.shape[2]
+        raise Declined("local_window_size must be -1, or else positive with causal=1")
+    if sliding_window_cache and (local_window_size < 0 or past_key is None):
+        raise Declined("sliding_window_cache=1 needs local_window_size and past_key")
+    batch, length, _ = (query := shaped(query, None, None, None)).shape
 
-    total = total_sequence_length.astype("int32").reshape(())
-    last_key = seqlens_k.astype("int32").reshape((batch, 1))
-    is_prompt = total == length
-    earlier = where(is_prompt, 0, last_key + (1 - length))
-    steps = iota(length)
-    positions = turns = earlier + steps
+    total = total_sequence_length.astype("int64").reshape(())
+    last_key = _by_row(seqlens_k, batch)
+    count = minimum(last_key + 1, length) if query_seqlens is None else _by_row(query_seqlens, batch)
+    earlier = last_key + 1 - count
+    steps = iota(length, "int64")
+    positions = earlier + steps
 
+    if key is None or value is None:
+        packed = split_heads(_defused(query, count), num_heads + 2 * kv_num_heads)
+        qk, v = packed[:, :-kv_num_heads], packed[:, -kv_num_heads:]
+        q, k = qk[:, :num_heads], qk[:, num_heads:]
+    else:
+        q, qk = split_heads(query, num_heads), None
+        # As many as there are queries; or none, in a layer that only reads another's cache.
+        key = shaped(key, batch, None, kv_num_heads * q.shape[3])
+        k, v = (split_heads(_defused(each, count), kv_num_heads) for each in (key, shaped(value, *key.shape)))
+    new_keys, size = k.shape[2:]
+
+    if q_norm_weight is not None and k_norm_weight is not None:
+        q = _normalized(q, q_norm_weight, q_norm_epsilon or qk_norm_epsilon)
+        k, qk = _normalized(k, k_norm_weight, k_norm_epsilon or qk_norm_epsilon), None
     if do_rotary:
-        if cos is None or sin is None:
+        if cos_cache is None or sin_cache is None:
             raise Declined("do_rotary needs cos_cache and sin_cache")
+        turns = positions if query_seqlens is None else minimum(positions, last_key)
         if position_ids is not None:
-            # For a prompt the kernel reads the first id alone, and counts up from it.
-            ids = shaped(position_ids, None, None).astype("int32")
-            turns = where(is_prompt, ids[:1, :1] + steps, part(ids, 1, 0, length))
-        cos, sin = rows_of(cos, turns), rows_of(sin, turns)
-        q = rotated(q, cos, sin, rotary_interleaved)
-        k = rotated(k, part(cos, 1, 0, new_keys), part(sin, 1, 0, new_keys), rotary_interleaved)
+            ids = shaped(position_ids, None, None)
+            turns = part(ids, 1, 0, length)
+            if query_seqlens is None:
+                # For a prompt the kernel reads the first id alone, and counts up from it.
+                turns = where(total == length, ids[:1, :1] + steps, turns)
+        cos, sin = (rows_of(table, turns)[..., : size // 2] for table in (cos_cache, sin_cache))
+        if qk is None:
+            q = rotated(q, cos, sin, rotary_interleaved)
+            k = rotated(k, part(cos, 1, 0, new_keys), part(sin, 1, 0, new_keys), rotary_interleaved)
+        else:
+            qk = rotated(qk, cos, sin, rotary_interleaved)
+            q, k = qk[:, :num_heads], qk[:, num_heads:]
 
-    slots = steps
+    held, present = steps, (k, v)
     if past_key is not None and past_value is not None:
-        past_key = shaped(past_key.source, batch, kv_num_heads, None, None)
-        # The model builder gives the size of a cache's heads a name. tract joins them only to heads of that
-        # name, but takes a slice's word for it; and the new heads are the cheaper to slice.
-        q, k, v = (_of_size(each, past_key.shape[3]) for each in (q, k, v))
-        # A cache either grows to the total length, or is a buffer that is already longer.
-        capacity = maximum(total.astype("int64"), full((), past_key.shape[2], "int64"))
-        slots = standard("Range", full((), 0, "int64"), capacity, full((), 1, "int64")).astype("int32")
-        kept = earlier + (length - new_keys)
-        k = _appended(past_key, k, kept, slots)
-        v = _appended(shaped(past_value.source, *past_key.shape), v, kept, slots)
+        past_key = shaped(_with_head_size(past_key.source, size), batch, kv_num_heads, None, size)
+        pasts = past_key, shaped(_with_head_size(past_value.source, size), *past_key.shape)
+        capacity, kept = past_key.shape[2], earlier + (length - new_keys)
+        taken = new_keys if query_seqlens is None and not sliding_window_cache else count
+        if sliding_window_cache:
+            if sizes.surely_less(capacity, local_window_size):
+                raise Declined(f"past_key has {capacity} slots, fewer than local_window_size")
+            before, after = (_evicted(each, capacity, local_window_size) for each in (kept, last_key + 1))
+            slots = iota(capacity, "int64") + (after - before)
+            present = _appended(pasts, (k, v), kept - before, taken, slots)
+            # The first queries may need keys that the step evicts.
+            slots = iota(capacity + new_keys, "int64")
+            (k, v), held = _appended(pasts, (k, v), kept - before, taken, slots), slots + before
+        else:
+            # The cache either grows to the total length, or is a buffer that is already longer.
+            end = maximum(total, full((), capacity, "int64"))
+            held = standard("Range", full((), 0, "int64"), end, full((), 1, "int64"))
+            k, v = present = _appended(pasts, (k, v), kept, taken, held)
+    held = held[:, None, None] if held.rank == 2 else held
 
     last = (minimum(positions, last_key) if causal else last_key)[:, None, :, None]
-    visible = slots <= last
+    visible = held <= last
     if head_sink is None and smooth_softmax == 1:
         head_sink = full((num_heads,), 0, q.dtype)
     # The result for a query that is padding means nothing, but it gets compared. onnxruntime's kernel for the
@@ -93,57 +146,95 @@ def group_query_attention(
     slides = local_window_size > 0 and softcap <= 0 and head_sink is None and query.source.dtype == "float32"
     if local_window_size > 0:
         first = (positions[:, None, :, None] if slides else last) - (local_window_size - 1)
-        visible = visible & (slots >= first)
-
-    scores = scores_of(q, k, scale, size)
-    scores = softcapped(scores, softcap) if softcap > 0 else scores
+        visible = visible & (held >= first)
     if attention_bias is not None:
-        bias = shaped(attention_bias, None, None, length, None)
-        scores = biased(scores, p.Gather(bias, minimum(slots, bias.shape[3] - 1), axis=3))
-    scores = biased(scores, where(visible, full((), 0, scores.dtype), -inf))
-    y = _of_size(grouped_product(_weights(scores, head_sink), v), size)
-    return merge_heads(where(first <= last, y, 0) if slides else y), k, v
+        attention_bias = _columns(shaped(attention_bias, None, None, length, None), held)
+    bias = hiding(visible, attention_bias, q.dtype)
+
+    scores = scores_of(q, k.astype(q.dtype), scale or None)
+    scores = biased(softcapped(scores, softcap) if softcap > 0 else scores, bias)
+    y = grouped_product(_weights(scores, head_sink), v.astype(q.dtype))
+    if attention_bias is not None or slides:
+        y = shaped(where(first > last if attention_bias is None else sees_no_key(bias), 0, y), *y.shape)
+    return merge_heads(y), *present
 
 
-def _by_head(
-    query: Tensor, key: Optional[Tensor], value: Optional[Tensor], heads: int, groups: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    if groups < 1 or heads % groups:
-        raise Declined(f"{heads} heads cannot be shared among {groups}")
-    if key is None or value is None:
-        packed = split_heads(query, heads + 2 * groups)
-        return packed[:, :heads], packed[:, heads:-groups], packed[:, -groups:]
-    q = split_heads(query, heads)
-    key = shaped(key, q.shape[0], None, groups * q.shape[3])
-    return q, split_heads(key, groups), split_heads(shaped(value, *key.shape), groups)
+def _together(**inputs: Optional[Tensor]) -> None:
+    if len({each is None for each in inputs.values()}) > 1:
+        raise Declined(f"{' and '.join(inputs)} must be given together")
 
 
-def _of_size(heads: Tensor, size: int) -> Tensor:
-    return (
-        part(heads, 3, 0, size)
-        if sizes.agree(heads.shape[3], size)
-        else shaped(heads, None, None, None, size)
-    )
+def _by_row(lengths: Tensor, batch: int) -> Tensor:
+    return lengths.astype("int64").reshape((batch, 1))
 
 
-def _appended(past: Tensor, new: Tensor, kept: Tensor, slots: Tensor) -> Tensor:
-    """For each row of the batch: its first `kept` entries of the past, then the new ones, then zeros.
+def _defused(x: Tensor, count: Tensor) -> Tensor:
+    """[batch, length, hidden], with 0 for whatever in its padding a weight of 0 would not cancel.
 
-    With the past last, where each entry comes from does not hang on its length, so every layer shares that.
+    Other padding stays, since the kernel caches it.
     """
-    batch, heads, length, size = new.shape
-    entries = concat([new.astype(past.dtype).pad((0, 0, 0, 0), (0, 0, 1, 0)), past], axis=2)
-    sources = where(slots < kept, slots + (length + 1), minimum(slots - kept, length))
-    places = iota(batch)[:, None, None, None], iota(heads)[:, None, None], sources[:, None, :, None]
-    indices = concat([each.broadcast_to((batch, heads, *slots.shape, 1)) for each in places], axis=3)
-    present = standard("GatherND", entries, indices.astype("int64"))
-    return shaped(present, batch, heads, *slots.shape, size).astype(new.dtype)
+    if sizes.same(x.shape[1], 1):
+        return x
+    is_token = (iota(x.shape[1], "int64") < count)[..., None]
+    return where(is_token | (abs(x) < dtypes.FINITE_RANGE[x.dtype][1] ** 0.5), x, 0)
+
+
+def _normalized(heads: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+    return standard("RMSNormalization", heads, shaped(weight, heads.shape[3]), axis=-1, epsilon=epsilon)
+
+
+def _with_head_size(past: Tensor, size: int) -> Tensor:
+    """The model builder gives that size a name, and tract joins no name to a number. A Reshape is free."""
+    past = shaped(past, None, None, None, None)
+    if isinstance(size, int) and not isinstance(past.shape[3], int):
+        return standard("Reshape", past, shape=(0, 0, 0, size))
+    return past
+
+
+def _evicted(tokens: Tensor, capacity: int, window: int) -> Tensor:
+    """The position in slot 0 after so many tokens. A full cache drops all that its window can spare."""
+    spare = capacity - window + 1
+    return p.Div(maximum(tokens - window, 0), spare) * spare
+
+
+def _appended(
+    pasts: tuple[Tensor, Tensor],
+    news: tuple[Tensor, Tensor],
+    kept: Tensor,
+    taken: Union[Tensor, int],
+    slots: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """These slots of each row's first `kept` entries of the past, then `taken` new ones, then zeros."""
+    batch, heads, length, size = news[0].shape
+    stride = length + 1 + pasts[0].shape[2]
+    beyond = slots - kept
+    fresh = where(beyond < taken, beyond, length) if isinstance(taken, Tensor) else minimum(beyond, length)
+    sources = where(beyond < 0, slots + (length + 1), fresh)
+    rows = iota(batch * heads, "int64").reshape((batch, heads, 1)) * stride + sources[:, None]
+
+    def gathered(past: Tensor, new: Tensor) -> Tensor:
+        entries = concat([new.astype(past.dtype), full((batch, heads, 1, size), 0, past.dtype), past], axis=2)
+        return p.Gather(entries.reshape((batch * heads * stride, size)), rows, axis=0)
+
+    return gathered(pasts[0], news[0]), gathered(pasts[1], news[1])
+
+
+def _columns(bias: Tensor, positions: Tensor) -> Tensor:
+    """Of the positions, which each row of the batch may have to itself. One past the end is not visible."""
+    positions = minimum(positions, bias.shape[3] - 1)
+    if positions.rank == 1:
+        return p.Gather(bias, positions, axis=3)
+    batch, (_, heads, length, keys) = positions.shape[0], bias.shape
+    whole = bias.broadcast_to((batch, heads, length, keys))
+    return standard(
+        "GatherElements", whole, positions.broadcast_to((batch, heads, length, positions.shape[3])), axis=3
+    )
 
 
 def _weights(scores: Tensor, sink: Optional[Tensor]) -> Tensor:
     """A head's sink is one more score, whose weight goes to no value."""
     if sink is None:
-        return standard("Softmax", scores, axis=-1)
+        return softmax_of(scores)
     batch, heads, length, keys = scores.shape
     column = shaped(sink, heads).reshape((heads, 1, 1)).broadcast_to((batch, heads, length, 1))
-    return part(standard("Softmax", concat([scores, column], axis=-1), axis=-1), 3, 0, keys)
+    return part(softmax_of(concat([scores, column], axis=-1)), 3, 0, keys)

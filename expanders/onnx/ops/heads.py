@@ -1,11 +1,11 @@
 """Steps that the attention ops share. By head, a tensor is [batch, heads, length, size]."""
 
+from math import inf
 from typing import Optional
 
-from expanders.onnx.steps import part, shaped
-from expanders.ops import Declined, Tensor, concat, full, rsqrt
-from expanders.ops.attention.heads import grouped_product
-from expanders.ops.attention.rotation import rotate
+from expanders.ir import dtypes
+from expanders.onnx.steps import part, shaped, standard
+from expanders.ops import Declined, Tensor, concat, full, matmul, rsqrt, where
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
@@ -21,19 +21,26 @@ def merge_heads(x: Tensor) -> Tensor:
 
 
 def rotated(x: Tensor, cos: Tensor, sin: Tensor, interleaved: int) -> Tensor:
-    """cos and sin are [batch or 1, length, pairs]. What a head holds past that many pairs stays as it is."""
+    """cos and sin are [batch or 1, length, pairs]. What a head holds past that many pairs stays as it is.
+
+    The partner's sign goes on the sines, which all layers share.
+    """
     rows, length, pairs = cos.shape
+    sin = shaped(sin, *cos.shape)
 
-    def for_both_of_a_pair(angles: Tensor) -> Tensor:
-        angles = shaped(angles, rows, length, pairs)
-        twice = concat([angles[..., None]] * 2 if interleaved else [angles] * 2, axis=-1)
-        return twice.reshape((rows, 1, length, 2 * pairs))
+    def paired(first: Tensor, second: Tensor) -> Tensor:
+        both = concat([first[..., None], second[..., None]] if interleaved else [first, second], axis=-1)
+        return both.reshape((*first.shape[:-1], 2 * pairs))
 
-    size = x.shape[3]
     turning = part(x, 3, 0, 2 * pairs)
-    y = rotate(turning, for_both_of_a_pair(cos), for_both_of_a_pair(sin), bool(interleaved))
-    y = shaped(y, *turning.shape)
-    return y if turning is x else concat([y, part(x, 3, 2 * pairs, size)], axis=3)
+    if interleaved:
+        first, second = turning.reshape((*x.shape[:3], pairs, 2)).split(2, -1)
+        partners = concat([second, first], axis=-1).reshape(turning.shape)
+    else:
+        partners = paired(part(turning, 3, pairs, 2 * pairs), part(turning, 3, 0, pairs))
+    cos, sin = (each.reshape((rows, 1, length, 2 * pairs)) for each in (paired(cos, cos), paired(-sin, sin)))
+    y = shaped(turning * cos + partners * sin, *turning.shape)
+    return y if turning is x else concat([y, part(x, 3, 2 * pairs, x.shape[3])], axis=3)
 
 
 def with_past(
@@ -48,11 +55,41 @@ def with_past(
     return concat([past_key, k], axis=2), concat([past_value, v], axis=2)
 
 
-def scores_of(q: Tensor, k: Tensor, scale: float, size: int) -> Tensor:
-    """A scale of 0 is 1/sqrt(size). It goes on q, which is far smaller than the scores of a long prompt."""
-    return grouped_product(q * (scale or rsqrt(full((), size, q.dtype))), k, transpose_b=True)
+def scaled(q: Tensor, scale: Optional[float]) -> Tensor:
+    """By 1/sqrt(size), unless a scale is given."""
+    size = q.shape[-1]
+    if scale is not None:
+        return q * scale
+    return q * (size**-0.5 if isinstance(size, int) else rsqrt(full((), size, q.dtype)))
+
+
+def scores_of(q: Tensor, k: Tensor, scale: Optional[float]) -> Tensor:
+    """The scale goes on q, which is far smaller than the scores of a long prompt.
+
+    A head of k serves consecutive heads of q. They become its rows, so that it is not copied.
+    """
+    batch, heads, length, size = q.shape
+    groups = k.shape[1]
+    if isinstance(heads, int) and isinstance(groups, int) and (groups < 1 or heads % groups):
+        raise Declined(f"{heads} heads cannot be shared among {groups}")
+    rows = scaled(q.reshape((batch, groups, heads // groups * length, size)), scale)
+    return matmul(rows, k, transpose_b=True).reshape((batch, heads, length, k.shape[2]))
 
 
 def biased(scores: Tensor, bias: Optional[Tensor]) -> Tensor:
     """The bias is broadcast to the scores, never the other way."""
     return scores if bias is None else shaped(scores + bias, *scores.shape)
+
+
+def hiding(visible: Tensor, bias: Optional[Tensor], dtype: str) -> Tensor:
+    """The bias, with -inf for each key that is not visible. Runtimes add far faster than they select."""
+    return where(visible, full((), 0, dtype) if bias is None else bias, -inf)
+
+
+def sees_no_key(bias: Tensor) -> Tensor:
+    """For each query, whose result must then be 0. As in onnxruntime, the lowest number hides a key too."""
+    return (bias.max(-1) if bias.rank else bias) <= dtypes.FINITE_RANGE[bias.dtype][0]
+
+
+def softmax_of(scores: Tensor) -> Tensor:
+    return standard("Softmax", scores, axis=-1)

@@ -1,16 +1,17 @@
 """onnxruntime's Attention and MultiHeadAttention, whose masks lower a score by a finite amount."""
 
-from typing import Literal, Optional
+from typing import Annotated, Literal, Optional
 
 from expanders.ir import dtypes
 from expanders.onnx.adapting import adapter
-from expanders.onnx.ops.heads import biased, merge_heads, scores_of, split_heads, with_past
+from expanders.onnx.ops.heads import biased, merge_heads, scores_of, softmax_of, split_heads, with_past
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import Switch, part, shaped, standard
+from expanders.onnx.steps import Switch, part, refused, shaped
 from expanders.ops import Declined, Tensor, concat, full, iota, where
 from expanders.ops.attention.heads import grouped_product
 
 _LOWEST = dtypes.FINITE_RANGE["float32"][0]
+OfSharedBuffer = Annotated[Optional[Tensor], refused("build the model without past_present_share_buffer")]
 
 
 def _unpadded(mask: Tensor, batch: int, keys: int) -> Tensor:
@@ -56,10 +57,10 @@ def _attend(
         penalty = where(visible, penalty, _LOWEST)
     if bias is not None:
         penalty = penalty + bias
-    scores = scores_of(q, k, scale, q.shape[3])
+    scores = scores_of(q, k, scale or None)
     if mask is not None or unidirectional or bias is not None:
         scores = biased(scores, penalty)
-    return merge_heads(grouped_product(standard("Softmax", scores, axis=-1), v))
+    return merge_heads(grouped_product(softmax_of(scores), v))
 
 
 @adapter("Attention", MICROSOFT)
@@ -70,6 +71,7 @@ def attention(
     mask: Optional[Tensor] = None,
     past: Optional[Tensor] = None,
     attention_bias: Optional[Tensor] = None,
+    past_sequence_length: OfSharedBuffer = None,
     *,
     num_heads: int,
     qkv_hidden_sizes: tuple[int, ...] = (),
@@ -109,6 +111,12 @@ def _unstacked(packed: Tensor, heads: int, count: int) -> list[Tensor]:
     return [each.reshape((batch, length, heads * size)) for each in packed.split(count, 3)]
 
 
+def _with_bias(x: Tensor, bias: Tensor) -> Tensor:
+    """By head: onnxruntime would give two sums one buffer if their inputs' lengths merely had one name."""
+    _, heads, _, size = x.shape
+    return x + bias.reshape((heads, 1, size))
+
+
 @adapter("MultiHeadAttention", MICROSOFT)
 def multi_head_attention(
     query: Tensor,
@@ -119,6 +127,8 @@ def multi_head_attention(
     attention_bias: Optional[Tensor] = None,
     past_key: Optional[Tensor] = None,
     past_value: Optional[Tensor] = None,
+    past_sequence_length: OfSharedBuffer = None,
+    cache_indirection: OfSharedBuffer = None,
     *,
     num_heads: int,
     scale: float = 0.0,
@@ -136,15 +146,15 @@ def multi_head_attention(
     if not by_head:
         key = shaped(key, batch, None, hidden)
         value = shaped(value, *key.shape[:2], None)
-    if bias is not None:
-        bias = shaped(bias, None if by_head else 2 * hidden + value.shape[2])
-        query = query + part(bias, 0, 0, hidden)
-        # A key and a value that are split into heads come from a cache, with their bias already in them.
-        if not by_head:
-            key = key + part(bias, 0, hidden, 2 * hidden)
-            value = value + part(bias, 0, 2 * hidden, bias.shape[0])
     q = split_heads(query, num_heads)
     k, v = (key, value) if by_head else (split_heads(key, num_heads), split_heads(value, num_heads))
+    if bias is not None:
+        bias = shaped(bias, None if by_head else 2 * hidden + value.shape[2])
+        q = _with_bias(q, part(bias, 0, 0, hidden))
+        # A key and a value that are split into heads come from a cache, with their bias already in them.
+        if not by_head:
+            k = _with_bias(k, part(bias, 0, hidden, 2 * hidden))
+            v = _with_bias(v, part(bias, 0, 2 * hidden, bias.shape[0]))
     k = shaped(k, batch, num_heads, None, q.shape[3])
     new_keys = k.shape[2]
     k, v = with_past(k, shaped(v, *k.shape[:3], None), past_key, past_value)
