@@ -357,7 +357,7 @@ def test_what_cannot_be_honoured_is_declined(name, change, reason):
 
 def test_an_input_or_an_output_that_is_not_known_is_declined():
     op, inputs, outputs, attrs = CASES["GroupQueryAttention-token"]
-    with pytest.raises(Declined, match="input 14 is not supported"):
-        expand_model(one_node(op, [*inputs, *[None] * 5, weights(16), weights(16)], outputs, **attrs)[0])
+    with pytest.raises(Declined, match="k_scale is not supported; build the model with a cache of floats"):
+        expand_model(one_node(op, [*inputs, *[None] * 3, weights(1), weights(1)], outputs, **attrs)[0])
     with pytest.raises(Declined, match="output 3 is not supported"):
         expand_model(one_node(op, inputs, "y,k,v,scores", **attrs)[0])
