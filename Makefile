@@ -46,6 +46,7 @@ bench:
 docs: $(VENV)/.product
 	$(BIN)/python docs/op_table.py > docs/ops.md
 	$(BIN)/python docs/primitive_table.py > docs/primitives.md
+	$(BIN)/python docs/onnx_op_table.py > docs/onnx_ops.md
 	$(BIN)/gkernel show fixtures/layernorm/float32.json -o docs/layernorm.png
 
 clean:

@@ -6,7 +6,7 @@ from typing import Any
 
 from expanders.expansion import catalogue
 from expanders.expansion.op import Op
-from expanders.expansion.signature import Attr
+from expanders.expansion.signature import Attr, Input
 from expanders.ir import dtypes
 from expanders.ir.signature import REQUIRED
 
@@ -16,7 +16,7 @@ Description = dict[str, Any]
 def describe(cell: Op) -> Description:
     signature = cell.signature
     attrs = [
-        _describe_attr(attr, cell.attrs.get(attr.name, attr.default)) for attr in signature.attrs.values()
+        describe_attr(attr, cell.attrs.get(attr.name, attr.default)) for attr in signature.attrs.values()
     ]
     for derived in signature.derived.values():
         attrs += [
@@ -26,22 +26,23 @@ def describe(cell: Op) -> Description:
         "name": cell.name,
         "family": catalogue.family_of(cell),
         "description": " ".join(inspect.cleandoc(cell.__doc__ or "").split()),
-        "inputs": [
-            {
-                "name": each.name,
-                "takes": each.annotation.description,
-                "dtypes": dtypes.in_order(each.annotation.dtypes),
-                "optional": each.optional,
-                "variadic": each.variadic,
-            }
-            for each in signature.inputs
-        ],
+        "inputs": list(map(describe_input, signature.inputs)),
         "attrs": attrs,
         "outputs": [{"name": name, "dtype_from": source or None} for name, source in signature.outputs],
     }
 
 
-def _describe_attr(attr: Attr, default: Any) -> Description:
+def describe_input(declared: Input) -> Description:
+    return {
+        "name": declared.name,
+        "takes": declared.annotation.description,
+        "dtypes": dtypes.in_order(declared.annotation.dtypes),
+        "optional": declared.optional,
+        "variadic": declared.variadic,
+    }
+
+
+def describe_attr(attr: Attr, default: Any) -> Description:
     described = {"name": attr.name, "takes": attr.annotation.description, "required": default is REQUIRED}
     return described if default is REQUIRED else {**described, "default": default}
 

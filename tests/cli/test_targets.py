@@ -73,4 +73,4 @@ def test_a_printed_target_is_a_file_to_start_from():
     assert {"Add", "Sub", "Log1p"} & set(json.loads(printed)["primitives"]) == {"Add"}
     Path("mine.json").write_text(printed)
     assert "Neg" in gkernel("expand", "in/a.json", "--target", "mine.json").stdout
-    assert [gkernel("targets", name).returncode for name in ("nope", "onnx")] == [2, 2]
+    assert gkernel("targets", "nope").returncode == 2
