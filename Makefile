@@ -43,10 +43,10 @@ bench:
 	$(VENV)-bench/bin/python benchmarks/scaling.py
 	$(VENV)-bench/bin/python benchmarks/speed.py
 
-docs: $(VENV)/.product
+docs: $(VENV)/.onnx
 	$(BIN)/python docs/op_table.py > docs/ops.md
 	$(BIN)/python docs/primitive_table.py > docs/primitives.md
-	$(BIN)/python docs/onnx_op_table.py > docs/onnx_ops.md
+	$(BIN)/python docs/onnx_op_table.py > docs/onnx-ops.md
 	$(BIN)/gkernel show fixtures/layernorm/float32.json -o docs/layernorm.png
 
 clean:

@@ -1,4 +1,4 @@
-"""Prints docs/onnx_ops.md from the adapters' own signatures; `make docs` runs it."""
+"""Prints docs/onnx-ops.md from the adapters' own signatures; `make docs` runs it."""
 
 from itertools import groupby
 

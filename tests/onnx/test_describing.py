@@ -28,4 +28,4 @@ def test_onnx_ops_are_listed_and_searched():
 
 def test_the_table_of_onnx_ops_is_up_to_date(capsys):
     runpy.run_path(str(ROOT / "docs" / "onnx_op_table.py"), run_name="__main__")
-    assert capsys.readouterr().out == (ROOT / "docs" / "onnx_ops.md").read_text()
+    assert capsys.readouterr().out == (ROOT / "docs" / "onnx-ops.md").read_text()
