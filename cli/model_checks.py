@@ -163,7 +163,7 @@ def to_run(
         feed = _given(model, inputs, max_memory, has_more=asked.backward)
     else:
         with about(path):
-            feed = sample_feeds(model, ModelRunner(model.file or model.proto, max_memory), seed)[-1]
+            feed = dict(sample_feeds(model, ModelRunner(model.file or model.proto, max_memory), seed)[-1])
     conversion = convert(path, _with_shapes(model, {name: x.shape for name, x in feed.items()}), how)
     with about(path):
         graph = conversion.as_graph()

@@ -1,6 +1,6 @@
 import shlex
 import shutil
-from typing import Optional
+from typing import Optional, Union
 
 import click
 
@@ -76,7 +76,7 @@ def conformance(
         raise click.UsageError("The suite is for a target of primitives, and this one lists ONNX ops.")
     wanted = {name.lower() for name in only}
     alone = list(cases.of_primitives(how.target, wanted))
-    planned = [*alone, *cases.of_ops(how, wanted)]
+    planned: list[Union[cases.PrimitiveCase, cases.OpCase]] = [*alone, *cases.of_ops(how, wanted)]
     if unknown := [name for name in only if name.lower() not in {each.subject.lower() for each in planned}]:
         raise click.UsageError(f"--only: the target has no case for {brief(unknown[0])}.")
     verdicts = run_checks(

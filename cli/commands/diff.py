@@ -23,7 +23,14 @@ from ..loading import about, expand_file, is_model
 @options.max_memory
 @click.pass_context
 def diff(
-    context: click.Context, a: str, b: str, request: Optional[str], seed: int, max_memory: int, **how_to: Any
+    context: click.Context,
+    /,
+    a: str,
+    b: str,
+    request: Optional[str],
+    seed: int,
+    max_memory: int,
+    **how_to: Any,
 ) -> None:
     """Say whether two graphs are identical, equivalent or different.
 

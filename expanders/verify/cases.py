@@ -10,14 +10,13 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from expanders.expansion import catalogue, examples
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.ir import dtypes, shapes
-from expanders.ir.arrays import Array, Outcome, numpy_dtype, rounded, widest
+from expanders.ir.arrays import Array, Outcome, rounded, widest
 from expanders.ir.builder import Builder
 from expanders.ir.graph import built
 from expanders.ir.node import Attrs, TensorType
@@ -134,7 +133,7 @@ def _calls(primitive: Primitive, target: Target) -> Iterator[tuple[str, _Call]]:
     """Each example in each dtype, if that is a node of this primitive which the target takes."""
     takes_dst_type = any(name == "dst_type" for name, _, _ in primitive.keywords)
     for dtype, (operands, attrs) in itertools.product(dtypes.in_order(dtypes.ALL), _examples(primitive)):
-        choices = [
+        choices: list[Sequence[TensorType | int]] = [
             [each] if isinstance(each, int) else [TensorType(each, x) for x in _dtypes(of.dtypes, dtype)]
             for of, each in match_operands(primitive.name, primitive.signatures, operands)
         ]
@@ -213,7 +212,7 @@ def _spread_out(dtype: str, random: np.random.Generator, seed: int) -> Array:
         return samples.draw(random, "wide", (256,), dtype)
     values = widest(samples.within(sweep.points(dtype, False, seed), dtype))
     # No subnormals, which a back end may flush to zero.
-    return np.asarray(values[np.abs(values) >= float(ml_dtypes.finfo(numpy_dtype(dtype)).smallest_normal)])
+    return np.asarray(values[np.abs(values) >= samples.smallest_normal(dtype)])
 
 
 class _Kernel(SourceGraph):

@@ -150,7 +150,8 @@ def _answers(case: Case, graph: Graph) -> dict[str, bytes]:
     """A value is right if it equals the expected one, both are NaN, or it is off by at most its bound."""
     expected: list[Array] = []
     bounds: list[Array] = []
-    expected_writes, bound_writes = {}, {}
+    expected_writes: dict[int, Array] = {}
+    bound_writes: dict[int, Array] = {}
     for trial, outputs, written in _placed(case, graph):
         nodes = [*(graph.outputs[at] for at in outputs), *(graph.inputs[at] for at in written)]
         wants, allowed = zip(*(_answer(trial, position, node) for position, node in enumerate(nodes)))

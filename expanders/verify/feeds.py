@@ -54,8 +54,7 @@ class _Search:
         self._labels = {
             size.name: model.inputs.labels.get(sizes.key(size), "")
             for x in self.inputs
-            for size in x.shape
-            if isinstance(size, sizes.Size)
+            for _, size in _free_sizes(x.shape)
         }
 
     def found(self, run: Callable[[Feed], object], attempts: int) -> list[Feed]:
@@ -88,19 +87,14 @@ class _Search:
         named_alike = [
             (first.setdefault(label, size), size)
             for shape in ranked
-            for size in shape
-            if isinstance(size, sizes.Size) and (label := self._labels[size.name])
+            for _, size in _free_sizes(shape)
+            if (label := self._labels[size.name])
         ]
         # Exporters give one name to sizes that differ, so last of all nothing is taken to be equal.
         systems = [
             Equations(ranked, pairs) for pairs in ([*named_alike, *self._equations], self._equations, ())
         ]
-        axes = {
-            size.name: (at, len(shape))
-            for shape in ranked[::-1]
-            for at, size in enumerate(shape)
-            if isinstance(size, sizes.Size)
-        }
+        axes = {size.name: (at, len(shape)) for shape in ranked[::-1] for at, size in _free_sizes(shape)}
         choices = self._choices(step, axes)
         for choice, system in _in_turns(choices, systems):
             numbers = system.numbers({name: choice(name) for name in system.free})
@@ -207,6 +201,10 @@ class _Search:
         if numpy_dtype(x.dtype).itemsize == 1:
             return np.asarray(random.integers(256, size=shape)).astype(x.dtype)
         return None
+
+
+def _free_sizes(shape: Shape) -> list[tuple[int, Any]]:
+    return [(axis, size) for axis, size in enumerate(shape) if isinstance(size, sizes.Size)]
 
 
 def _in_turns(choices: Sequence[Any], systems: Sequence[Equations]) -> Iterator[tuple[Any, Equations]]:

@@ -222,7 +222,12 @@ def _measure(reference: Runtime, other: Runner, own_kind: str, seed: int) -> Ite
             # The original need not take every value.
             with suppress(CannotRun):
                 trial = Trial(reference, kind, reference.draw(kind, seed + salt))
-                yield from _measure_trial(trial, reference, other)
+                found = _measure_trial(trial, reference, other)
+                if kind == "constant" and not all(each.worst.is_right for each in found):
+                    # Some of onnxruntime's norms lose most of their digits here.
+                    exact = reference.second_opinion()
+                    found = _measure_trial(Trial(exact, kind, trial.inputs), exact, other)
+                yield from found
 
 
 def _measure_trial(trial: Trial, reference: Runtime, other: Runner) -> list[Measurement]:

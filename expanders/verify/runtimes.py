@@ -166,6 +166,11 @@ class ModelRunner:
         file.model = proto
         return file
 
+    def without_onnxruntime(self) -> ModelRunner:
+        twin = copy.copy(self)
+        twin.refusal = CannotRun("onnxruntime is not asked")
+        return twin
+
     def in_own_dtypes(self, results: Sequence[Any]) -> list[Any]:
         return list(map(rounded, results, self.dtypes) if self.refusal else results)
 
@@ -243,6 +248,13 @@ class Runtime(Reference):
     def feed(self, inputs: Sequence[Array]) -> Feed:
         pairs = zip(self.input_names, inputs, self.given)
         return {**self._feed, **{name: samples.within(x, like.dtype.name) for name, x, like in pairs}}
+
+    def second_opinion(self) -> Runtime:
+        """The same reference by our definitions."""
+        twin = copy.copy(self)
+        if isinstance(self.runner, ModelRunner):
+            twin.runner = self.runner.without_onnxruntime()
+        return twin
 
     def draw(self, kind: str, seed: int) -> list[Array]:
         return samples.of_types([(x.shape, x.dtype.name) for x in self.given], kind, seed)

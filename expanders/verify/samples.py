@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from expanders.expansion.call import Call
 from expanders.ir import dtypes, shapes
-from expanders.ir.arrays import Array, numpy_dtype, rounded, widest
+from expanders.ir.arrays import Array, rounded, widest
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node
 from expanders.ir.shapes import Shape
@@ -184,6 +183,11 @@ def _domain(step: Step) -> Callable[[list[Array]], list[Array]] | None:
     return None
 
 
+def smallest_normal(dtype: str) -> float:
+    """bfloat16 has float32's exponents."""
+    return float(np.finfo("float32" if dtype == "bfloat16" else dtype).smallest_normal)
+
+
 def edge_values(dtype: str) -> Array:
     """The ends of a real dtype's range, zero, ties and so on. No subnormals, which a back end may flush."""
     if dtype == "bool":
@@ -194,6 +198,5 @@ def edge_values(dtype: str) -> Array:
         sizes = [0, 1, 2, 3, 7, 100, 2**11 + 1, 2**24 + 1, 2**53 + 1, highest]
         whole = {lowest, *sizes, *[-each for each in sizes]}
         return np.array(sorted(each for each in whole if lowest <= each <= highest), dtype)
-    smallest = float(ml_dtypes.finfo(numpy_dtype(dtype)).smallest_normal)
-    sizes = [smallest, 0.1, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 100.5, highest / 3, highest, np.inf]
+    sizes = [smallest_normal(dtype), 0.1, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 100.5, highest / 3, highest, np.inf]
     return rounded([np.nan, 0, *sizes, *np.negative(sizes)], dtype)

@@ -11,7 +11,7 @@ from expanders.onnx import adapting
 from expanders.verify import runtimes
 
 from ..support import DATA, ROOT, gkernel, request, save
-from .models import MICROSOFT, Weight, floats, model_of, one_node, run, value
+from .models import MICROSOFT, Weight, floats, model_of, one_node, run, value, weights
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -244,3 +244,9 @@ def test_a_request_is_verified_and_shown_for_a_target_that_reads_onnx():
         True,
     )
     assert "= Sub(" in gkernel("show", path, "--target", "onnx").stdout
+
+
+def test_a_kernel_that_is_the_less_accurate_does_not_fail_the_expansion():
+    model, _ = one_node("InstanceNormalization", [floats(1, 2, 3, 3), weights(2), weights(2)])
+    done = gkernel("verify", saved(model), "--target", "onnx-core")
+    assert done.returncode == 0, done.stdout
