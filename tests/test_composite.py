@@ -250,3 +250,14 @@ def test_a_public_graph_keeps_its_keys_names_and_values_on_the_small_target(path
         for a, b in zip([*got.outputs, *got.writes.values()], [*want.outputs, *want.writes.values()]):
             kind = "complex64" if b.dtype.kind == "c" else "float32"
             assert_close(a, b.astype(np.result_type(b, float)), kind, 2e-2 if "float16" in text else 1e-3)
+
+
+@pytest.mark.parametrize("copy", ["Identity p", "Muls p value=1", "Abs p", "Squeeze p"])
+def test_a_copy_of_the_old_value_is_not_read_after_a_whole_op_has_written(copy):
+    nodes = f"o = {copy} -> u8[2]", "a = AssignAdd p x -> u8[2]", "y = Mul o a -> u8[2]"
+    graph = composite("p:u8[2] x:u8[2]", *nodes, outputs="y")
+    target = {"primitives": ["AssignAdd", "Add", "Mul", "Assign", "InplaceAssign", "Reshape"]}
+    outputs, writes = expanders.run(
+        expanders.expand(graph, target=target), [np.uint8([2, 3]), np.uint8([1, 1])]
+    )
+    assert (outputs[0].tolist(), writes[0].tolist()) == ([6, 12], [3, 4])

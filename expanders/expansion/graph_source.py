@@ -72,7 +72,7 @@ def expand_graph(graph: CompositeGraph, options: Options) -> tuple[CompositeGrap
 def _read_afterwards(graph: Graph) -> set[object]:
     """The whole ops whose written input a later node reads, as where a copy of the old value is dropped."""
     writers: dict[Tensor, object] = {}
-    late = set()
+    late: set[object] = set()
     for node in graph.nodes:
         if writers:
             late.update(writers[each] for each in node.operands if each in writers)

@@ -171,9 +171,8 @@ def trace(
         shown = ", ".join(str(list(each.shape)) for each in use.types)
         raise Declined(f"inputs of the shapes {shown} do not fit it") from error
     # A new name means one node's size and no other's, and so does an unknown rank.
-    if mark == sizes.last_fresh() and all(
-        each.shape != shapes.UNKNOWN_RANK for each in (*use.types, *body.outputs)
-    ):
+    is_ranked = all(each.shape != shapes.UNKNOWN_RANK for each in (*use.types, *body.output_types))
+    if mark == sizes.last_fresh() and is_ranked:
         if len(_traced) >= _MOST_CACHED:
             _traced.clear()
         _traced[key] = call, body
@@ -294,11 +293,11 @@ class _Applied(Op):
         adapter, arguments, keywords, _, constants, outputs = self.bound
         operands = [x if data is None else _in_place_of(x, data) for x, data in zip(tensors, constants)]
         inputs = [
-            constant(each, operands[0].dtype)
-            if type(each) is float
-            else each
+            operands[each]
+            if isinstance(each, int)
+            else None
             if each is None
-            else operands[each]
+            else constant(each, operands[0].dtype)
             for each in arguments
         ]
         returned = adapter.function(*inputs, **dict(keywords))

@@ -66,7 +66,7 @@ class Inputs:
         else:
             known = [fixed.dims.get(dim, dim) for dim in dims]
             whole = f"--input-shape {name}={','.join(str(dim) if type(dim) is int else 'N' for dim in known)}"
-            shape = tuple(dim if type(dim) is int else self._free(dim, name, whole) for dim in known)
+            shape = tuple(dim if type(dim) is int else self._free(str(dim), name, whole) for dim in known)
         tensor = Tensor(shapes.within_limits(shape), declared.dtype)
         tensor.name, tensor.notes = name, declared.notes
         return tensor
@@ -95,7 +95,8 @@ def _check(declared: Sequence[Tensor], fixed: FixedSizes) -> None:
         if type(size) is not int or not 0 <= size <= shapes.MAX_ELEMENTS:
             raise InvalidSetting(f"a size must be a whole number from 0 to 2^53, got {brief(size)}")
     for name, shape in fixed.shapes.items():
-        dims = [fixed.dims.get(dim, dim) for dim in (shape if by_name[name] is None else by_name[name])]
+        stated: Any = shape if by_name[name] is None else by_name[name]
+        dims = [fixed.dims.get(dim, dim) for dim in stated]
         if len(dims) != len(shape) or any(type(dim) is int and dim != size for dim, size in zip(dims, shape)):
             shown = ", ".join(str(dim) or "?" for dim in dims)
             raise InvalidSetting(
@@ -169,7 +170,7 @@ class Inference:
             ]
         op.has_effect = self._untouched
         op.is_opaque = position in self._left or self._functions.name_of(op) is not None
-        results = op.node(operands).results
+        results: Sequence[Tensor] = op.node(operands).results
         self.known.update((result, data) for result, data in zip(results, found) if data and data.is_cheap)
         self._note_lost_types(position, operands, results, obstacle, op)
         _keep_new_names(operands, results)
@@ -195,7 +196,7 @@ class Inference:
         if op.adapter or self._keeps(op):
             return None
         if (name := self._functions.name_of(op)) and self._inlined + self._functions.counts[name] > MAX_NODES:
-            raise Declined(f"with its functions inlined, the model is past the limit of {MAX_NODES} nodes")
+            raise Declined(f"with its functions inlined, the model is past the limit of {MAX_NODES:,} nodes")
         return self._functions.body(op, position)
 
     def _inline(self, body: Graph, operands: Sequence[Tensor]) -> list[Tensor]:
@@ -322,9 +323,8 @@ def _usual_dtype(op: OnnxOp) -> str:
 
 
 def _names_in(tensors: Sequence[Tensor]) -> set[str]:
-    return {
-        name for x in tensors for size in x.shape if isinstance(size, sizes.Size) for name in size.names()
-    }
+    every: list[Any] = [size for x in tensors for size in x.shape]
+    return {name for size in every if isinstance(size, sizes.Size) for name in size.names()}
 
 
 def _keep_new_names(operands: Sequence[Tensor], results: Sequence[Tensor]) -> None:

@@ -70,17 +70,16 @@ class Model(Source):
         inference.variables = {
             name: self._as_input(name) for name in options.wrt or () if name in self._weights
         }
+        has_defaults = target.opset is not None and not options.backward
+
+        def given(x: Tensor) -> Tensor:
+            default = None if has_defaults else x.notes["default"]
+            return inference.variables.get(x.name, x if default is None else inference.constant(default))
+
         with Builder() as builder:
-            given = [
-                inference.variables.get(x.name)
-                if x.name in inference.variables
-                else inference.constant(x.notes["default"])
-                if x.notes["default"] and (target.opset is None or options.backward)
-                else x
-                for x in self.inputs.tensors
-            ]
-            outputs = inference.inlined(self.reader.graph, given)
-        own = [x for x, each in zip(self.inputs.tensors, given) if each is x]
+            inputs = list(map(given, self.inputs.tensors))
+            outputs = inference.inlined(self.reader.graph, inputs)
+        own = [x for x, each in zip(self.inputs.tensors, inputs) if each is x]
         return built(builder, [*own, *inference.variables.values()], outputs)
 
     @property
@@ -331,12 +330,8 @@ def model_of(expansion: Expansion, target: Target, weights: Mapping[str, Array] 
         result.name = ""
     title = expansion.call.cell.name if expansion.call else expansion.graph.op or "main"
     blank = ModelProto(producer_name="gkernel", producer_version=expanders.__version__)
-    labels = {
-        sizes.key(size): size.atom.label
-        for each in graph.inputs
-        for size in each.shape
-        if isinstance(size, sizes.Size) and size.atom and size.atom.label
-    }
+    every: list[Any] = [size for each in graph.inputs for size in each.shape]
+    labels = {sizes.key(size): size.label for size in every if isinstance(size, sizes.Size) and size.label}
     # A viewer then shows which node of the composite graph each step came from.
     writer = Writer(
         blank, target, names, lambda origin: NodeProto(name=f"{origin[1].split()[0]}_{origin[0]}"), labels

@@ -174,7 +174,7 @@ class OnnxOp(WholeOp):
         declared = self.operator.schema.attributes if self.operator.schema else {}
         written = []
         for name, value in attrs.items():
-            kind: Any = int(declared[name].type) if name in declared else None
+            kind: Any = declared[name].type.value if name in declared else None
             if (
                 name in read
                 and kind in (None, read[name].type)
@@ -190,7 +190,12 @@ class OnnxOp(WholeOp):
         return written
 
     def is_taken(self, node: Tensor, target: TargetLike) -> bool:
-        return self.is_opaque or (target.opset is not None and target.objection(node) is None)
+        return self.is_opaque or (self._can_stay(target) and target.objection(node) is None)
+
+    def _can_stay(self, target: TargetLike) -> bool:
+        """Where nothing can compute an input of sizes, the adapter may find a way that needs none."""
+        reads_sizes = self.adapter and any(each and each.is_symbolic for each in self.use.values)
+        return target.opset is not None and not (reads_sizes and not target.lists("Shape"))
 
     def with_subgraphs(self, subgraphs: Sequence[Graph]) -> OnnxOp:
         return self.but(subgraphs=tuple(subgraphs))
@@ -209,7 +214,7 @@ class OnnxOp(WholeOp):
     def body_for(self, target: TargetLike, precision: str | None) -> Graph:
         """One node at the target's opset; else a shortcut that it allows; else the adapter's graph."""
         obstacle = None
-        if target.opset is not None and self.operator.title in target.primitives:
+        if target.opset and self._can_stay(target) and self.operator.title in target.primitives:
             try:
                 moved = self.moved(target.opset)
                 objection = target.objection(moved.nodes[-1])

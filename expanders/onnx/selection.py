@@ -155,7 +155,7 @@ class Selector:
         """Data that may have sizes among its elements."""
         if not data.is_symbolic:
             return array_of(data)
-        parts = []
+        parts: list[Tensor] = []
         for is_number, run in groupby(data.read().flat, lambda size: not isinstance(size, sizes.Size)):
             listed = list(run)
             parts += [self.constant(listed, "int64")] if is_number else map(self._axes_or_size, listed)
@@ -194,7 +194,7 @@ class Selector:
             return self._operation(size.atom)
         terms = []
         for atoms, factor in sorted(size.terms.items(), key=lambda term: (not term[0], term[0])):
-            factors = [sizes.Size({(atom,): 1}, size.binding) for atom in atoms]
+            factors: list[Any] = [sizes.Size({(atom,): 1}, size.binding) for atom in atoms]
             factors += [factor] * (factor != 1 or not atoms)
             terms.append(reduce(self._combining("Mul"), map(self.size, factors)))
         return reduce(self._combining("Add"), terms)

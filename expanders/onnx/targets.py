@@ -70,7 +70,7 @@ class _Onnx:
         key = (target, primitive, *types, *node.attrs.items())
         if key not in self._objections:
             error = selection.obstacle(node, target)
-            self._objections[key] = error and Objection(primitive.lowerings, error)
+            self._objections[key] = None if error is None else Objection(primitive.lowerings, error)
         return self._objections[key]
 
     def prepare(self, target: Target, graph: Graph, is_model: bool) -> Graph:

@@ -258,7 +258,7 @@ def _simplified(node: Tensor, operands: tuple[Tensor, ...]) -> Tensor | None:
                 return x
     if primitive is p.Transpose and operands[0].primitive is p.Transpose:
         inner = operands[0]
-        return inner.operands[0].transpose([inner.attrs["perm"][axis] for axis in node.attrs["perm"]])
+        return p.Transpose(inner.operands[0], perm=[inner.attrs["perm"][axis] for axis in node.attrs["perm"]])
     if (
         primitive in (p.Reshape, p.Cast)
         and operands[0].primitive is primitive

@@ -33,6 +33,8 @@ def parse(data: Union[bytes, str], limit: int = MAX_REQUEST_BYTES) -> Any:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
         pass
+    if data[:1] == b"\x08":
+        raise InvalidDocument("the input looks like an ONNX model, which must be a file named *.onnx")
     # Going through text drops a byte order mark, and tells a wrong encoding from wrong JSON.
     try:
         text = (data.encode() if isinstance(data, str) else data).decode("utf-8-sig")
