@@ -12,12 +12,8 @@ from expanders.ops import (
     assumes,
     concat,
     expander,
-    maximum,
-    primitives,
-    where,
-    with_derivative,
 )
-from expanders.ops.linalg.pooling import Windows, both_ends, pad_modes, windows_of
+from expanders.ops.linalg.pooling import Windows, both_ends, pad_modes, windows_of, winner
 from expanders.primitives.slicing import along
 
 
@@ -30,16 +26,6 @@ def _padded_with_edges(x: Tensor, windows: Windows) -> Tensor:
         return [along(x, axis, edge).broadcast_to(shape)] if count else []
 
     return concat([*copies(slice(1), windows.padding), x, *copies(slice(-1, None), windows.tail)], axis=axis)
-
-
-def _winner(earlier: Tensor, later: Tensor) -> Tensor:
-    """As in PyTorch, a NaN wins and takes the gradient, and of several the last."""
-
-    def gradients(earlier: Tensor, later: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
-        is_later = (earlier < later) | primitives.IsNan(later)
-        return where(is_later, 0, dy), where(is_later, dy, 0)
-
-    return with_derivative((earlier, later), maximum(earlier, later), gradients)
 
 
 @expander("MaxPool2D")
@@ -58,5 +44,5 @@ def expand_maxpool2d(
     Attrs are [height, width], and a null stride is kernel_size.
     """
     for windows in windows_of(x, kernel_size, stride, padding, ceil_mode, channels_last):
-        x = windows.reduce(_padded_with_edges(x, windows), _winner)
+        x = windows.reduce(_padded_with_edges(x, windows), winner)
     return x

@@ -1,12 +1,23 @@
 """Windows that slide over an image, one axis at a time."""
 
 import math
-from typing import Callable, NamedTuple, Optional
+import operator
+from typing import Callable, NamedTuple, Optional, Union
 
 from expanders.ir import sizes
 from expanders.ir.node import Attrs
-from expanders.ops import InvalidRequest, Tensor, expect_axes
-from expanders.primitives.slicing import along
+from expanders.ops import (
+    InvalidRequest,
+    Tensor,
+    expect_axes,
+    iota,
+    maximum,
+    minimum,
+    primitives,
+    where,
+    with_derivative,
+)
+from expanders.primitives.slicing import along, pad_axis
 from expanders.wire.attrs import Inputs, OneOf
 
 Combine = Callable[[Tensor, Tensor], Tensor]
@@ -27,11 +38,47 @@ class Windows(NamedTuple):
     padding: int
     # The padding at the far end, with what a window that is rounded up reaches beyond it.
     tail: int
+    # How far apart a window's elements are.
+    gap: int = 1
+
+    def padded(self, x: Tensor, value: float = 0) -> Tensor:
+        return pad_axis(x, self.axis, self.padding, self.tail, value)
+
+    def tap(self, padded: Tensor, at: int) -> Tensor:
+        """The element at this place in each window."""
+        return _every(padded, self.axis, at * self.gap, self.number, self.step)
 
     def reduce(self, padded: Tensor, combine: Combine) -> Tensor:
         """Each window's elements combined, the earlier always as the first operand."""
         step = 0 if self.number == 1 else self.step
-        return _fold(padded, combine, self.axis, self.taps, 1, step, self.number)
+        return _fold(padded, combine, self.axis, self.taps, self.gap, step, self.number)
+
+    def sums(self, x: Tensor) -> Tensor:
+        if self.number == self.gap == 1 and self.taps == self.size and not self.padding:
+            return x.sum(self.axis)
+        return self.reduce(self.padded(x), operator.add)
+
+    def counts(self, before: int, after: int, like: Tensor) -> Union[Tensor, int]:
+        """How many elements of each window lie in the input, or in this much padding at either end."""
+        if sizes.same(self.padding, before) and sizes.same(self.tail, after):
+            return self.taps
+        starts = iota(self.number) * self.step - self.padding
+        if self.gap == 1:
+            counts = minimum(starts + self.taps, self.size + after) - maximum(starts, -before)
+        else:
+            places = starts + iota(self.taps)[:, None] * self.gap
+            counts = ((places >= -before) & (places < self.size + after)).astype("int32").sum(0)
+        return counts.astype(like.dtype).reshape((self.number, *[1] * (like.rank - 1 - self.axis)))
+
+
+def winner(earlier: Tensor, later: Tensor) -> Tensor:
+    """As in PyTorch, a NaN wins and takes the gradient, and of several the last."""
+
+    def gradients(earlier: Tensor, later: Tensor, y: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
+        is_later = (earlier < later) | primitives.IsNan(later)
+        return where(is_later, 0, dy), where(is_later, dy, 0)
+
+    return with_derivative((earlier, later), maximum(earlier, later), gradients)
 
 
 def _fold(x: Tensor, combine: Combine, axis: int, taps: int, gap: int, step: int, count: int) -> Tensor:
