@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
+from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
 
 from expanders.expansion.dispatch import Expansion
 from expanders.ir import dtypes
@@ -53,7 +53,8 @@ from expanders.wire import weights
 from expanders.wire.document import Json
 from expanders.wire.loading import load
 
-_QUANTIZED = re.compile(r"Quantize|\bQ[A-Z]|Integer|NBits|Bnb4")
+# The ops that round activations to integers. Weights that are stored so lose nothing more.
+_QUANTIZED = re.compile(r"\b(DynamicQuantize|Quantize|Q(?!MoE)[A-Z])")
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 # Inputs of fewer elements than this get several trials of each kind.
 _FEW_ELEMENTS = 2**10
@@ -387,12 +388,7 @@ class _Alone:
         return None
 
     def _as_model(self, constants: Sequence[str] = (), is_free: bool = False) -> ModelProto:
-        node = NodeProto()
-        node.CopyFrom(self._proto)
-        for attr in node.attribute:
-            if attr.name == "accuracy_level":
-                # Otherwise onnxruntime may round the activations to 8 bits.
-                attr.i = 1
+        node = self._proto
         graph = helper.make_graph([node], "node", [], [ValueInfoProto(name=y) for y in node.output if y])
         graph.initializer.extend(numpy_helper.from_array(x.read(), name) for name, x in self._weights.items())
         for name, x in self._feed.items():

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
+from tempfile import TemporaryDirectory
 from typing import Any, Callable, Union
 
 import numpy as np
@@ -18,9 +20,10 @@ from expanders.ir import dtypes, shapes
 from expanders.ir.arrays import Array, Outcome, rounded, widest
 from expanders.ir.graph import Graph
 from expanders.ir.shapes import Shape
+from expanders.onnx import protos
 from expanders.onnx.inference import FixedSizes
 from expanders.onnx.models import Conversion, Model
-from expanders.onnx.storage import ModelFile, serialized
+from expanders.onnx.storage import ModelFile, Written, serialized
 from expanders.support.errors import Declined, InvalidGraph, cut
 from expanders.targets.target import Target
 from expanders.verify import samples, tolerances
@@ -109,11 +112,24 @@ class ModelRunner:
         self.refusal: CannotRun | None = None
         self._defined: tuple[object, GraphRunner, Sequence[Shape]] | None = None
         try:
-            self._session = _session(
-                source.path if isinstance(source, ModelFile) else serialized(source), as_written
-            )
+            self._session = _session(self._in_full_precision(), as_written)
         except CannotRun as error:
             self.refusal = error
+
+    def _in_full_precision(self) -> bytes | str:
+        """An `accuracy_level` lets a kernel round its activations to 8 bits, which no expansion does."""
+        file = self.source if isinstance(self.source, ModelFile) else None
+        if not any(attr.i > 1 for attr in _accuracy_levels(self.proto)):
+            return file.path if file else serialized(self.proto)
+        written = Written(copy.deepcopy(self.proto), {}, file)
+        for attr in _accuracy_levels(written.model):
+            attr.i = 1
+        if not (file and written.needs_data_file):
+            return serialized(written.proto())
+        # It goes when this runner does.
+        self._folder = TemporaryDirectory(prefix="gkernel-")
+        written.save_with_data(path := os.path.join(self._folder.name, "model.onnx"))
+        return path
 
     @property
     def by(self) -> str:
@@ -192,6 +208,12 @@ def is_float(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.name in dtypes.FLOATS
 
 
+def _accuracy_levels(model: ModelProto) -> list[Any]:
+    return [
+        attr for node in protos.all_nodes(model) for attr in node.attribute if attr.name == "accuracy_level"
+    ]
+
+
 def _dtype_of(value: Any) -> str:
     first = next(iter(value), None) if isinstance(value, list) else value
     return first.dtype.name if isinstance(first, np.ndarray) else "object"
@@ -204,6 +226,8 @@ def _session(model: bytes | str, as_written: bool) -> Callable[[Feed], Sequence[
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
+    # As in `_in_full_precision`, for the products that the session fuses.
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
     if as_written:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = 1
