@@ -22,6 +22,7 @@ from expanders.support.errors import Declined
 Range = tuple[float, float]
 
 _ANY: Range = (-inf, inf)
+_SMALL: Range = (-100, 100)
 # Each element of the result is one of an operand's, of the same dtype.
 _CHOOSING = frozenset({p.Select, p.Maximum, p.Minimum, p.ReduceMax, p.ReduceMin, p.OneHot})
 # These mean something else on floats, or do not take them.
@@ -72,7 +73,11 @@ def _carrier(dtype: str, available: frozenset[str]) -> str | None:
 
 
 class _Retyping:
-    """The rule that gives each tensor its dtype's carrier. If it `trusts`, only constants need to fit."""
+    """The rule that gives each tensor its dtype's carrier.
+
+    If it `trusts`, values that are not known are taken to be small, as indices are. What must still fit is
+    each constant, each product on those terms, and what comes from an unsigned dtype.
+    """
 
     def __init__(self, carriers: Mapping[str, str], trusts: bool = False) -> None:
         self._carriers, self._trusts = carriers, trusts
@@ -96,7 +101,7 @@ class _Retyping:
             results: Sequence[Tensor] = primitive.copy(node, kept).results
             return results
         carrier = carriers.get(node.dtype, node.dtype)
-        if node.dtype in carriers and not (self._trusts or holds_range(carrier, self._range(node))):
+        if node.dtype in carriers and not self._fits(node, values, carrier):
             raise Declined(f"the target lacks {node.dtype}, and what {node.op} gives may not fit {carrier}")
         if any(carriers.get(each.dtype) in dtypes.FLOATS for each in (node, *node.operands)):
             from_float = primitive is p.Cast and node.operands[0].dtype in dtypes.FLOATS
@@ -122,7 +127,15 @@ class _Retyping:
             return tensor.value, tensor.value
         if tensor.primitive is Constant and tensor.attrs["data"].is_cheap:
             return _range_in(tensor.attrs["data"])
-        return self._ranges.get(tensor) or exact_range(tensor.dtype)
+        found = self._ranges.get(tensor) or exact_range(tensor.dtype)
+        is_unknown = tensor.dtype in ("int32", "int64") and found[0] <= exact_range("int32")[0]
+        return _SMALL if self._trusts and is_unknown else found
+
+    def _fits(self, node: Tensor, values: Range, carrier: str) -> bool:
+        if not self._trusts:
+            return holds_range(carrier, self._range(node))
+        from_unsigned = node.primitive is p.Cast and node.operands[0].dtype in dtypes.UNSIGNED
+        return not (from_unsigned or node.primitive is p.Mul) or holds_range(carrier, values)
 
     def _can_move(self, tensor: Tensor) -> bool:
         if self._trusts or tensor.is_constant or tensor.primitive is Constant:

@@ -195,3 +195,9 @@ def test_limits_are_met_with_sizes_that_are_read_at_run_time(length):
     shapes = {"x": (2, length, 4), "b": 4, "w": (4, 3)}
     feed = {name: random.integers(-9, 9, shape).astype("float32") for name, shape in shapes.items()}
     np.testing.assert_array_equal(run(limited, feed)[0], run(model, feed)[0], strict=True)
+
+
+def test_arithmetic_that_needs_64_bits_is_not_narrowed():
+    model = parsed("(int64[2] x) => (int64[2] y) <int64 k={100000}> { t = Mul(x, k) y = Mul(t, k) }")
+    with pytest.raises(Declined, match="what Mul gives may not fit int32"):
+        expand_model(model, NPU)
