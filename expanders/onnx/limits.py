@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from onnx import helper
+from onnx.defs import OpSchema
 
 from expanders.ir import dtypes, shapes
 from expanders.ir.arrays import Data
@@ -88,15 +89,21 @@ def _data_of(x: Node) -> Data | None:
     return x.attrs["data"] if x.primitive is Constant and x.attrs["data"].is_cheap else None
 
 
+def defaults_of(schema: OpSchema) -> dict[str, Any]:
+    """What `only` is held against, for each attr or input that a node leaves out."""
+    names = [*schema.attributes, *[each.name for each in schema.inputs]]
+    stated = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
+    return {
+        **{name: _IMPLIED[name] for name in names if name in _IMPLIED},
+        **{name: plain(helper.get_attribute_value(each)) for name, each in stated.items()},
+    }
+
+
 def facts_of(node: Node) -> Facts:
     """An operand is exempt where ONNX allows it one dtype, as with a shape. So is a constant index."""
     op, inputs = node.primitive, list(_inputs(node))
     schema = op.operator.schema
-    attrs: dict[str, Any] = dict(_IMPLIED)
-    for name, attr in schema.attributes.items() if schema else ():
-        if attr.default_value.type:
-            attrs[name] = plain(helper.get_attribute_value(attr.default_value))
-    attrs.update(op.use.attrs)
+    attrs = {**(defaults_of(schema) if schema else _IMPLIED), **op.use.attrs}
     for x, name, _ in inputs:
         data = _data_of(x)
         attrs[name] = tuple(data.read().ravel().tolist()) if data and data.size <= 2 * shapes.MAX_RANK else x
