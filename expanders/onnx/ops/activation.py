@@ -142,6 +142,22 @@ def fast_gelu(x: Tensor, bias: Optional[Tensor] = None) -> Tensor:
     return standard("Gelu", x if bias is None else x + bias, approximate="tanh")
 
 
+@adapter("GemmFastGelu", MICROSOFT)
+def gemm_fast_gelu(x: Tensor, w: Tensor, bias: Optional[Tensor] = None) -> Tensor:
+    return fast_gelu(standard("MatMul", x, w), bias)
+
+
+@adapter("BiasSplitGelu", MICROSOFT)
+def bias_split_gelu(x: Tensor, bias: Tensor) -> Tensor:
+    value, gate = (trailing(x, -1) + bias).split(2, -1)
+    return value * standard("Gelu", gate)
+
+
+@adapter("BiasAdd", MICROSOFT)
+def bias_add(x: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
+    return x + bias + skip
+
+
 @adapter("QuickGelu", MICROSOFT)
 def quick_gelu(x: Tensor, *, alpha: float = 1.7020000219345093) -> Tensor:
     return x * standard("Sigmoid", alpha * x)

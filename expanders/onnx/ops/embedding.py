@@ -36,11 +36,14 @@ def embed_layer_normalization(
     if segment_ids is not None and segment_embedding is not None:
         total = total + rows_of(segment_embedding, shaped(segment_ids, batch, length))
     total = shaped(total, *words.shape)
+    y = standard("LayerNormalization", total, gamma, beta, axis=-1, epsilon=epsilon)
+    return y, lengths_of(mask, batch, length), total
+
+
+def lengths_of(mask: Optional[Tensor], batch: int, length: int) -> Tensor:
     if mask is None:
-        lengths = full((batch,), 0, "int32")
-    else:
-        lengths = (shaped(mask, batch, length) == 1).astype("int32").sum(1, keep_dims=False)
-    return standard("LayerNormalization", total, gamma, beta, axis=-1, epsilon=epsilon), lengths, total
+        return full((batch,), 0, "int32")
+    return (shaped(mask, batch, length) == 1).astype("int32").sum(1, keep_dims=False)
 
 
 def _rotary(x: Tensor, cos: Tensor, sin: Tensor, heads: int, size: int, interleaved: int) -> Tensor:

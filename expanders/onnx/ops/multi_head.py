@@ -96,12 +96,30 @@ def attention(
         )
 
     q, k, v = projected(0, first), projected(first, 2 * first), projected(2 * first, weights.shape[1])
+    has_present = past is not None or not qkv_hidden_sizes or qkv_hidden_sizes[1] == qkv_hidden_sizes[2]
+    return self_attention(
+        q, k, v, past, mask, attention_bias, scale, unidirectional, mask_filter_value, has_present
+    )
+
+
+def self_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    past: Optional[Tensor],
+    mask: Optional[Tensor],
+    attention_bias: Optional[Tensor],
+    scale: float,
+    unidirectional: int,
+    mask_filter_value: float,
+    has_present: bool = True,
+) -> tuple[Tensor, Optional[Tensor]]:
+    """The result, and the keys and values stacked as `past` is."""
     if past is not None:
         past = shaped(past, 2, *k.shape[:2], None, k.shape[3])
         k, v = with_past(k, v, *(each.reshape(past.shape[1:]) for each in past.split(2, 0)))
     earlier = k.shape[2] - q.shape[2]
     y = _attend(q, k, v, earlier, mask, attention_bias, scale, unidirectional, mask_filter_value)
-    has_present = past is not None or not qkv_hidden_sizes or qkv_hidden_sizes[1] == qkv_hidden_sizes[2]
     return y, concat([k[None], shaped(v, *k.shape)[None]], axis=0) if has_present else None
 
 

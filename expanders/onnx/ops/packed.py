@@ -1,5 +1,6 @@
 """Weights that onnxruntime stores several to a byte, with a scale for each block."""
 
+import operator
 from collections.abc import Sequence
 from typing import Annotated, Any, Callable, Literal, Optional
 
@@ -12,8 +13,9 @@ from expanders.ir.formats import DEFAULT
 from expanders.ir.node import Attrs, Node
 from expanders.ir.primitive import Inferred, Primitive
 from expanders.onnx.adapting import adapter
+from expanders.onnx.ops.quantized import in_groups
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import array, converted, part, refused, shaped, standard, trailing
+from expanders.onnx.steps import Switch, array, converted, part, refused, shaped, standard, trailing
 from expanders.ops import Declined, Positive, Tensor, full, iota, where
 
 Bits = Literal[2, 4, 8]
@@ -131,6 +133,38 @@ def _matmul_nbits(narrowest: int) -> Callable[..., Tensor]:
 adapter("MatMulNBits", MICROSOFT)(_matmul_nbits(narrowest=4))
 # Types of 2 bits came four opsets after those of 4.
 adapter("MatMulNBits", MICROSOFT, needs=("DequantizeLinear",))(_matmul_nbits(narrowest=2))
+
+
+# What each code of 4 bits stands for. FP4 has a sign bit; NF4 has quantiles of the normal distribution.
+_FP4 = np.outer([1, -1], [0, 1 / 16, 8, 12, 4, 6, 2, 3]).ravel() / 12
+_NF4 = np.concatenate(
+    [
+        [-1, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0],
+        [0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1],
+    ]
+)
+
+
+@adapter("MatMulBnb4", MICROSOFT)
+def matmul_bnb4(
+    a: Tensor,
+    packed: Tensor,
+    absmax: Tensor,
+    *,
+    K: Positive,
+    N: Positive,
+    block_size: int,
+    quant_type: Switch,
+    transB: Literal[1] = 1,
+    training_mode: Switch = 0,
+) -> Tensor:
+    """The weights become plain floats, since no standard type has these codes. Not transB=0."""
+    scales = absmax.reshape((_count_of_blocks(N * K, block_size),))
+    # Here a byte's first code is in its highest bits.
+    table = (_FP4, _NF4)[quant_type][_fields(4)[:, ::-1]]
+    numbers = part(_decoded(packed.reshape(((N * K + 1) // 2,)), table, a.dtype), 0, 0, N * K)
+    weight = in_groups(operator.mul, numbers, [scales], 0, block_size).reshape((N, K))
+    return standard("MatMul", a.source, weight.swap_axes(0, 1).astype(a.source.dtype))
 
 
 @adapter("GatherBlockQuantized", MICROSOFT, dtypes=("scales",))

@@ -15,7 +15,7 @@ from expanders.onnx.adapting import AS_COMPUTED, adapter, type_rule
 from expanders.onnx.protos import MICROSOFT
 from expanders.onnx.steps import Convert, Switch, converted, part, shaped, standard, trailing
 from expanders.onnx.versions import Arguments, changed
-from expanders.ops import Count, Declined, Tensor, concat, iota, maximum, minimum, where
+from expanders.ops import Count, Declined, Tensor, concat, full, iota, maximum, minimum, where
 from expanders.passes.integers import holds_range
 
 # The scale's dtype as the model has it, before it is widened.
@@ -24,17 +24,17 @@ ScaleDType = Annotated[str, Derived(lambda use: use.types[1].dtype)]
 _QUANTIZED = [f"{sign}int{bits}" for bits in (2, 4, 8, 16) for sign in ("", "u")]
 
 
-def _is_single(scale: Tensor) -> bool:
+def is_single(scale: Tensor) -> bool:
     return all(sizes.same(size, 1) for size in scale.shape)
 
 
-def _in_groups(
+def in_groups(
     formula: Callable[..., Tensor], x: Tensor, parameters: list[Tensor], axis: int, block_size: int
 ) -> Tensor:
     """The formula of x and the parameters, of which there is one for the tensor, each slice or each block."""
     if parameters[0].shape == shapes.UNKNOWN_RANK:
         raise Declined("the rank of its scale is unknown")
-    if _is_single(parameters[0]):
+    if is_single(parameters[0]):
         return formula(x, *[each.reshape(()) for each in parameters])
     if not block_size:
         x = trailing(x, axis)
@@ -92,16 +92,19 @@ def quantize_linear(
     if dtype not in _QUANTIZED:
         raise Declined(f"quantizing to {dtype} cannot be expanded")
     limits = ml_dtypes.iinfo(np.dtype(dtype))
+    lowest, highest = int(limits.min), int(limits.max)
 
     def formula(x: Tensor, scale: Tensor, zero_point: Union[Tensor, int] = 0) -> Tensor:
         steps = (x / scale).astype(protos.dtype_name(precision) if precision else x.dtype).astype(x.dtype)
         # Rounded before the zero point is added, so that a tie goes to the even step.
-        return minimum(maximum(p.Round(steps) + zero_point, int(limits.min)), int(limits.max))
+        whole = p.Round(steps) + zero_point
+        # A NaN has no defined cast. onnxruntime gives the lowest number for it.
+        return where(whole > lowest, minimum(whole, highest), lowest)
 
-    if not holds_range(current().float_dtype, (limits.min, limits.max)):
+    if not holds_range(current().float_dtype, (lowest, highest)):
         raise Declined(f"{current().float_dtype} does not hold every {dtype}")
     parameters = [_floating(each) for each in (y_scale, y_zero_point) if each is not None]
-    y = _in_groups(formula, _floating(x), parameters, axis, block_size)
+    y = in_groups(formula, _floating(x), parameters, axis, block_size)
     return converted(y if dtype in dtypes.ALL else y.astype("int8"), dtype)
 
 
@@ -129,7 +132,7 @@ def dequantize_linear(
         return (x if zero_point is None else x - zero_point) * scale
 
     parameters = [_floating(each) for each in (x_scale, x_zero_point) if each is not None]
-    y = _in_groups(formula, _floating(x), parameters, axis, block_size)
+    y = in_groups(formula, _floating(x), parameters, axis, block_size)
     return y.astype(protos.dtype_name(output_dtype) if output_dtype else scale_dtype)
 
 
@@ -163,10 +166,27 @@ def private_dequantize_linear(
     return standard("DequantizeLinear", x, x_scale, x_zero_point, axis=axis)
 
 
+def dequantized(x: Tensor, scale: Tensor, zero_point: Optional[Tensor] = None, axis: int = 1) -> Tensor:
+    """A DequantizeLinear node, where one of the scale and the zero point may be per tensor and one not."""
+    given = [each for each in (scale, zero_point) if each is not None]
+    if all(map(is_single, given)):
+        return standard("DequantizeLinear", x, *[each.reshape(()) for each in given])
+    if any(each.rank > 1 for each in given):
+        return (_floating(x) if zero_point is None else _floating(x) - _floating(zero_point)) * scale
+    size = (x := trailing(x, axis)).shape[x.axis(axis)]
+    return standard("DequantizeLinear", x, *[each.broadcast_to((size,)) for each in given], axis=axis)
+
+
+def quantized(y: Tensor, scale: Tensor, zero_point: Optional[Tensor], like: Tensor) -> Tensor:
+    """A QuantizeLinear node with one scale. Without a zero point, its result has the dtype of `like`."""
+    zero_point = full((), 0, like.dtype) if zero_point is None else zero_point.reshape(())
+    return standard("QuantizeLinear", y, scale.reshape(()), zero_point)
+
+
 @changed(13, "QuantizeLinear", "DequantizeLinear")
 def _per_axis(a: Arguments, up: bool) -> None:
     if not up:
-        a.require(_is_single(a.operands[1]), "one scale for the whole tensor")
+        a.require(is_single(a.operands[1]), "one scale for the whole tensor")
         a.given.pop("axis", None)
 
 
