@@ -178,7 +178,9 @@ def _runner_of(
         return GraphRunner(load(document), weights.held_by(graph), settings.max_memory), broken_rules(
             document, target
         )
-    return _loaded(conversion.as_model(), settings.max_memory, folder), []
+    runner = _loaded(conversion.as_model(), settings.max_memory, folder)
+    runner.may_narrow = conversion.options.target.narrows_indices
+    return runner, []
 
 
 def _loaded(written: Written, max_memory: int, folder: str | None = None) -> ModelRunner:
@@ -241,7 +243,7 @@ def _measure_trial(trial: Trial, reference: Runtime, other: Runner) -> list[Meas
         raise InvalidGraph(f"the second does not run on {trial.kind} inputs: {error.reason}") from None
     for position, (want, got) in enumerate(zip(original.dtypes, other.dtypes)):
         # A target without int64 gives indices as int32.
-        if want != got and not (isinstance(other, GraphRunner) and (want, got) == ("int64", "int32")):
+        if want != got and not (other.may_narrow and (want, got) == ("int64", "int32")):
             raise InvalidGraph(f"{reference.output_label(position)} is {got}, and must be {want}")
     return list(trial.measure(reference.outcome(results)))
 

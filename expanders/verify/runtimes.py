@@ -69,6 +69,8 @@ class GraphRunner:
     """A composite graph with its weights, in the interpreter."""
 
     by = "the interpreter"
+    # Whether it may give int32 for a model's int64.
+    may_narrow = True
 
     def __init__(
         self, graph: Graph, held: Mapping[str, Array], max_memory: int, unrounded: bool = False
@@ -99,6 +101,8 @@ class ModelRunner:
 
     Unless it runs `as_written`, a session may fuse an expansion into the kernel that it is compared with.
     """
+
+    may_narrow = False
 
     def __init__(self, source: ModelProto | ModelFile, max_memory: int, as_written: bool = False) -> None:
         self.source, self._max_memory = source, max_memory
@@ -237,7 +241,15 @@ def _session(model: bytes | str, as_written: bool) -> Callable[[Feed], Sequence[
     types = [each.type for each in (*session.get_inputs(), *session.get_outputs())]
     if unusual := [each for each in types if re.search("bfloat|float[48]|int[24]", each)]:
         raise CannotRun(f"onnxruntime has no NumPy array for a {unusual[0]}", lacks_kernel=True)
-    return lambda feed: _calling(lambda: session.run(None, feed))
+    narrow = {each.name for each in session.get_inputs() if each.type == "tensor(int32)"}
+
+    def fitted(name: str, x: Any) -> Any:
+        """For a target with no int64, a model's inputs are narrowed."""
+        return x.astype(np.int32) if name in narrow and x.dtype == np.int64 else x
+
+    return lambda feed: _calling(
+        lambda: session.run(None, {name: fitted(name, x) for name, x in feed.items()})
+    )
 
 
 def _calling(function: Callable[[], Any]) -> Any:

@@ -157,6 +157,8 @@ def test_int64_is_narrowed_with_a_line_that_says_so(suffix, tmp_path):
     runner = whole_models.in_the_interpreter if suffix == "json" else whole_models.in_a_session
     got = runner(output, {"ids": np.int32([2, -3])})
     assert (got["y"].tolist(), got["next"].tolist(), got["next"].dtype) == ([7, 5], [9, -2], np.int32)
+    verified = gkernel("verify", tmp_path / "m.onnx", "--target", target)
+    assert verified.returncode == 0, verified.stdout
 
 
 def test_a_constant_that_does_not_fit_is_not_narrowed():
