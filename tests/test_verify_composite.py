@@ -97,7 +97,7 @@ LOOKUPS = composite(
 
 def test_inputs_suit_every_node_that_they_reach():
     indices = samples.for_graph(load(LOOKUPS), "ordinary", 1)[2]
-    assert set(indices.ravel()) == {0, 1}
+    assert set(indices.ravel()) == {-2, -1, 0, 1}
     assert all(samples.for_graph(load(LOOKUPS), "ordinary", seed)[3].min() > 0 for seed in range(4))
     assert_passes(LOOKUPS)
     assert_passes(LOOKUPS, backward=True)

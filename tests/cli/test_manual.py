@@ -29,7 +29,8 @@ def test_every_example_runs(workdir, page, fewest):
             done = gkernel(
                 "-c", example, command="sh", env={"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
             )
-            assert (done.returncode, done.stderr) == (0, ""), example
+            besides_progress = re.sub(r"\d+/\d+ done\n", "", done.stderr)
+            assert (done.returncode, besides_progress) == (0, ""), example
 
 
 def test_every_link_leads_somewhere():
