@@ -7,6 +7,7 @@ the shape of the first tensor that has it.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import groupby
 from math import prod
@@ -209,6 +210,8 @@ class Selector:
             return reduce(lambda a, b: where(is_equal(a, self.size(1)), b, a), values)
         a, b = values
         if atom.operator == "max":
+            with suppress(Declined):
+                return self._combining("Max")(a, b)
             return where(self._combining("Less", "bool")(a, b), b, a)
         if atom.lowest < 0:
             # Div rounds toward zero, and a size's quotient rounds down.

@@ -18,7 +18,7 @@ from expanders.ir.slices import END
 from expanders.ir.tensor import Tensor
 from expanders.onnx.nodes import onnx_op
 from expanders.passes.fold import data_of
-from expanders.primitives.constants import Introduce, array_of, assume
+from expanders.primitives.constants import Assume, Introduce, array_of, assume
 from expanders.support.errors import Declined
 
 Switch = Literal[0, 1]
@@ -57,10 +57,17 @@ def standard(op_type: str, *inputs: Tensor | None, **attrs: Any) -> Tensor:
 
 
 def standard_results(count: int, op_type: str, *inputs: Tensor | None, **attrs: Any) -> tuple[Tensor, ...]:
+    mark = sizes.last_fresh()
     node = onnx_op(op_type, inputs, attrs, count).applied_to([each for each in inputs if each is not None])
     if not node.dtype:
         raise node.primitive.inferred_types()[1]
-    return node.results
+    if mark == sizes.last_fresh():
+        return node.results
+    # The node may be merged with its twin in another expansion, which has other names for the new sizes.
+    return tuple(
+        each if each.shape == UNKNOWN_RANK else Assume.emit((each,), {"shape": each.shape})
+        for each in node.results
+    )
 
 
 def ours(op: str, *inputs: Tensor | None, **attrs: Any) -> Tensor:

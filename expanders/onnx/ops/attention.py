@@ -12,11 +12,12 @@ from expanders.onnx.ops.heads import (
     sees_no_key,
     softmax_of,
     split_heads,
+    weighted,
     with_past,
 )
 from expanders.onnx.steps import Switch, shaped
 from expanders.ops import Tensor, iota, where
-from expanders.ops.attention.heads import grouped_product, softcapped
+from expanders.ops.attention.heads import softcapped
 from expanders.primitives.slicing import pad_axis
 
 
@@ -66,7 +67,7 @@ def attention(
         bias = hiding(keys >= positions - left_window_size, bias, q.dtype)
     scores = biased(scores, bias)
     weights = softmax_of(scores.astype("float64") if softmax_precision == 11 else scores).astype(v.dtype)
-    y = grouped_product(weights, v)
+    y = weighted(weights, v)
     if bias is not None and (mask is not None or nonpad_kv_seqlen is not None or left_window_size >= 0):
         y, weights = (shaped(where(sees_no_key(bias), 0, each), *each.shape) for each in (y, weights))
     return y if by_head else merge_heads(y), *present, (raw, capped, scores, weights)[qk_matmul_output_mode]

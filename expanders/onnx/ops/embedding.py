@@ -92,9 +92,9 @@ def microsoft_rotary_embedding(
     if rotary_embedding_dim:
         cos, sin = (_in_rows_of(table, rotary_embedding_dim // 2) for table in (cos, sin))
     cos, sin = rows_of(cos, position_ids), rows_of(sin, position_ids)
-    return _rotary(
-        x, cos, sin, num_heads or _heads_of(x, cos, rotary_embedding_dim), rotary_embedding_dim, interleaved
-    )
+    if x.rank == 3 and not num_heads and not rotary_embedding_dim:
+        num_heads = x.shape[2] // (2 * cos.shape[2])
+    return _rotary(x, cos, sin, num_heads, rotary_embedding_dim, interleaved)
 
 
 def _in_rows_of(table: Tensor, width: int) -> Tensor:
@@ -103,13 +103,6 @@ def _in_rows_of(table: Tensor, width: int) -> Tensor:
     if sizes.same(stored, width):
         return table
     return part(table.reshape((rows * stored,)), 0, 0, rows * width).reshape((rows, width))
-
-
-def _heads_of(x: Tensor, cos: Tensor, size: int) -> int:
-    """Where num_heads is left out, a whole head is rotated, and so the cache tells its size."""
-    if x.rank == 3 and size:
-        raise Declined("rotary_embedding_dim needs num_heads")
-    return x.shape[2] // (2 * cos.shape[2])
 
 
 @adapter("MRotaryEmbedding", MICROSOFT)
@@ -142,8 +135,7 @@ def multimodal_rotary_embedding(
         return p.Gather(rows.reshape((batch, length, 3 * pairs)), chosen, axis=2) * scale
 
     cos, sin = angles(cos), angles(sin)
-    heads = x.shape[1] if x.rank == 4 else num_heads or _heads_of(x, cos, rotary_embedding_dim)
-    size = rotary_embedding_dim or (x.shape[3] if x.rank == 4 else x.shape[2] // heads)
+    size = rotary_embedding_dim or (x if x.rank == 4 else split_heads(x, num_heads)).shape[3]
     if not sizes.agree(size, 2 * pairs):
         raise Declined(f"mrope_section must add up to half of the {size} features that are rotated")
-    return _rotary(x, cos, sin, heads, 2 * pairs, interleaved)
+    return _rotary(x, cos, sin, num_heads, 2 * pairs, interleaved)

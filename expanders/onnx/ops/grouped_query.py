@@ -17,11 +17,12 @@ from expanders.onnx.ops.heads import (
     sees_no_key,
     softmax_of,
     split_heads,
+    weighted,
 )
 from expanders.onnx.protos import MICROSOFT
 from expanders.onnx.steps import Switch, part, refused, rows_of, shaped, standard
 from expanders.ops import Declined, Tensor, concat, full, iota, maximum, minimum, where
-from expanders.ops.attention.heads import grouped_product, softcapped
+from expanders.ops.attention.heads import softcapped
 
 CacheScale = Annotated[Optional[Tensor], refused("build the model with a cache of floats")]
 
@@ -76,11 +77,11 @@ def group_query_attention(
         raise Declined("sliding_window_cache=1 needs local_window_size and past_key")
     batch, length, _ = (query := shaped(query, None, None, None)).shape
 
-    total = total_sequence_length.astype("int64").reshape(())
+    total = total_sequence_length.astype("int32").reshape(())
     last_key = _by_row(seqlens_k, batch)
     count = minimum(last_key + 1, length) if query_seqlens is None else _by_row(query_seqlens, batch)
     earlier = last_key + 1 - count
-    steps = iota(length, "int64")
+    steps = iota(length)
     positions = earlier + steps
 
     if key is None or value is None:
@@ -102,7 +103,7 @@ def group_query_attention(
             raise Declined("do_rotary needs cos_cache and sin_cache")
         turns = positions if query_seqlens is None else minimum(positions, last_key)
         if position_ids is not None:
-            ids = shaped(position_ids, None, None)
+            ids = shaped(position_ids, None, None).astype("int32")
             turns = part(ids, 1, 0, length)
             if query_seqlens is None:
                 # For a prompt the kernel reads the first id alone, and counts up from it.
@@ -115,26 +116,32 @@ def group_query_attention(
             qk = rotated(qk, cos, sin, rotary_interleaved)
             q, k = qk[:, :num_heads], qk[:, num_heads:]
 
-    held, present = steps, (k, v)
+    held, columns, present = steps, None, (k, v)
     if past_key is not None and past_value is not None:
-        past_key = shaped(_with_head_size(past_key.source, size), batch, kv_num_heads, None, size)
-        pasts = past_key, shaped(_with_head_size(past_value.source, size), *past_key.shape)
+        past_key = shaped(past_key.source, batch, kv_num_heads, None, None)
+        pasts = past_key, shaped(past_value.source, *past_key.shape)
+        # The model builder gives the size of a cache's heads a name. tract joins them only to heads of that
+        # name, but takes a slice's word for it; and the new heads are the cheaper to slice.
+        q, k, v = (_of_size(each, past_key.shape[3]) for each in (q, k, v))
         capacity, kept = past_key.shape[2], earlier + (length - new_keys)
-        taken = new_keys if query_seqlens is None and not sliding_window_cache else count
+        taken = new_keys if query_seqlens is None else count
         if sliding_window_cache:
             if sizes.surely_less(capacity, local_window_size):
                 raise Declined(f"past_key has {capacity} slots, fewer than local_window_size")
             before, after = (_evicted(each, capacity, local_window_size) for each in (kept, last_key + 1))
-            slots = iota(capacity, "int64") + (after - before)
-            present = _appended(pasts, (k, v), kept - before, taken, slots)
+            slots = iota(capacity) + (after - before)
+            present = _appended(pasts, (k, v), _sources(slots, kept - before, count, k))
             # The first queries may need keys that the step evicts.
-            slots = iota(capacity + new_keys, "int64")
-            (k, v), held = _appended(pasts, (k, v), kept - before, taken, slots), slots + before
+            slots = iota(capacity + new_keys)
+            held, (k, v) = slots + before, _appended(pasts, (k, v), _sources(slots, kept - before, count, k))
         else:
             # The cache either grows to the total length, or is a buffer that is already longer.
-            end = maximum(total, full((), capacity, "int64"))
-            held = standard("Range", full((), 0, "int64"), end, full((), 1, "int64"))
-            k, v = present = _appended(pasts, (k, v), kept, taken, held)
+            held = _count_to(maximum(total, full((), capacity, "int32")))
+            if not isinstance(capacity, int):
+                # Each layer's may have another length. All can share the work for the slots in use, and for
+                # one more that stands for the rest.
+                held, columns = _count_to(total + 1), minimum(held, total)
+            k, v = present = _appended(pasts, (k, v), _spread(_sources(held, kept, taken, k), columns, 2))
     held = held[:, None, None] if held.rank == 2 else held
 
     last = (minimum(positions, last_key) if causal else last_key)[:, None, :, None]
@@ -151,9 +158,9 @@ def group_query_attention(
         attention_bias = _columns(shaped(attention_bias, None, None, length, None), held)
     bias = hiding(visible, attention_bias, q.dtype)
 
-    scores = scores_of(q, k.astype(q.dtype), scale or None)
-    scores = biased(softcapped(scores, softcap) if softcap > 0 else scores, bias)
-    y = grouped_product(_weights(scores, head_sink), v.astype(q.dtype))
+    scores = scores_of(q, k.astype(q.dtype), scale or (size**-0.5 if isinstance(size, int) else None))
+    scores = biased(softcapped(scores, softcap) if softcap > 0 else scores, _spread(bias, columns, 3))
+    y = _of_size(weighted(_weights(scores, head_sink), v.astype(q.dtype)), size)
     if attention_bias is not None or slides:
         y = shaped(where(first > last if attention_bias is None else sees_no_key(bias), 0, y), *y.shape)
     return merge_heads(y), *present
@@ -165,7 +172,7 @@ def _together(**inputs: Optional[Tensor]) -> None:
 
 
 def _by_row(lengths: Tensor, batch: int) -> Tensor:
-    return lengths.astype("int64").reshape((batch, 1))
+    return lengths.astype("int32").reshape((batch, 1))
 
 
 def _defused(x: Tensor, count: Tensor) -> Tensor:
@@ -175,7 +182,7 @@ def _defused(x: Tensor, count: Tensor) -> Tensor:
     """
     if sizes.same(x.shape[1], 1):
         return x
-    is_token = (iota(x.shape[1], "int64") < count)[..., None]
+    is_token = (iota(x.shape[1]) < count)[..., None]
     return where(is_token | (abs(x) < dtypes.FINITE_RANGE[x.dtype][1] ** 0.5), x, 0)
 
 
@@ -183,12 +190,20 @@ def _normalized(heads: Tensor, weight: Tensor, epsilon: float) -> Tensor:
     return standard("RMSNormalization", heads, shaped(weight, heads.shape[3]), axis=-1, epsilon=epsilon)
 
 
-def _with_head_size(past: Tensor, size: int) -> Tensor:
-    """The model builder gives that size a name, and tract joins no name to a number. A Reshape is free."""
-    past = shaped(past, None, None, None, None)
-    if isinstance(size, int) and not isinstance(past.shape[3], int):
-        return standard("Reshape", past, shape=(0, 0, 0, size))
-    return past
+def _of_size(heads: Tensor, size: int) -> Tensor:
+    return (
+        part(heads, 3, 0, size)
+        if sizes.agree(heads.shape[3], size)
+        else shaped(heads, None, None, None, size)
+    )
+
+
+def _count_to(end: Tensor) -> Tensor:
+    return standard("Range", full((), 0, "int64"), end.astype("int64"), full((), 1, "int64")).astype("int32")
+
+
+def _spread(x: Tensor, columns: Optional[Tensor], axis: int) -> Tensor:
+    return x if columns is None else p.Gather(x, columns, axis=axis)
 
 
 def _evicted(tokens: Tensor, capacity: int, window: int) -> Tensor:
@@ -197,24 +212,22 @@ def _evicted(tokens: Tensor, capacity: int, window: int) -> Tensor:
     return p.Div(maximum(tokens - window, 0), spare) * spare
 
 
-def _appended(
-    pasts: tuple[Tensor, Tensor],
-    news: tuple[Tensor, Tensor],
-    kept: Tensor,
-    taken: Union[Tensor, int],
-    slots: Tensor,
-) -> tuple[Tensor, Tensor]:
-    """These slots of each row's first `kept` entries of the past, then `taken` new ones, then zeros."""
-    batch, heads, length, size = news[0].shape
-    stride = length + 1 + pasts[0].shape[2]
+def _sources(slots: Tensor, kept: Tensor, taken: Union[Tensor, int], new: Tensor) -> Tensor:
+    """Where `_appended` finds each slot's entry: `kept` of the past, then `taken` new ones, then zeros."""
+    batch, heads, length, _ = new.shape
     beyond = slots - kept
-    fresh = where(beyond < taken, beyond, length) if isinstance(taken, Tensor) else minimum(beyond, length)
-    sources = where(beyond < 0, slots + (length + 1), fresh)
-    rows = iota(batch * heads, "int64").reshape((batch, heads, 1)) * stride + sources[:, None]
+    sources = where(beyond < 0, slots + (length + 1), where(beyond < taken, beyond, length))
+    return sources.astype("int64")[:, None, :, None].broadcast_to((batch, heads, slots.shape[-1], 1))
+
+
+def _appended(
+    pasts: tuple[Tensor, Tensor], news: tuple[Tensor, Tensor], sources: Tensor
+) -> tuple[Tensor, Tensor]:
+    """With the past last, where an entry stands does not depend on the past's length."""
 
     def gathered(past: Tensor, new: Tensor) -> Tensor:
-        entries = concat([new.astype(past.dtype), full((batch, heads, 1, size), 0, past.dtype), past], axis=2)
-        return p.Gather(entries.reshape((batch * heads * stride, size)), rows, axis=0)
+        entries = concat([new.astype(past.dtype).pad((0, 0, 0, 0), (0, 0, 1, 0)), past], axis=2)
+        return shaped(standard("GatherND", entries, sources, batch_dims=2), *sources.shape[:3], past.shape[3])
 
     return gathered(pasts[0], news[0]), gathered(pasts[1], news[1])
 

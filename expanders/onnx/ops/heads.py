@@ -1,11 +1,12 @@
 """Steps that the attention ops share. By head, a tensor is [batch, heads, length, size]."""
 
 from math import inf
-from typing import Optional
+from typing import Callable, Optional
 
-from expanders.ir import dtypes
+from expanders.ir import dtypes, sizes
 from expanders.onnx.steps import part, shaped, standard
 from expanders.ops import Declined, Tensor, concat, full, matmul, rsqrt, where
+from expanders.primitives.constants import assume
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
@@ -63,17 +64,28 @@ def scaled(q: Tensor, scale: Optional[float]) -> Tensor:
     return q * (size**-0.5 if isinstance(size, int) else rsqrt(full((), size, q.dtype)))
 
 
-def scores_of(q: Tensor, k: Tensor, scale: Optional[float]) -> Tensor:
-    """The scale goes on q, which is far smaller than the scores of a long prompt.
-
-    A head of k serves consecutive heads of q. They become its rows, so that it is not copied.
-    """
-    batch, heads, length, size = q.shape
-    groups = k.shape[1]
+def _for_each_head(x: Tensor, shared: Tensor, product: Callable[[Tensor], Tensor]) -> Tensor:
+    """A head of `shared` serves consecutive heads of x. They become its rows, so that it is not copied."""
+    (_, heads, length, _), groups = x.shape, shared.shape[1]
+    if sizes.same(groups, heads) or sizes.same(groups, 1):
+        return product(x)
     if isinstance(heads, int) and isinstance(groups, int) and (groups < 1 or heads % groups):
         raise Declined(f"{heads} heads cannot be shared among {groups}")
-    rows = scaled(q.reshape((batch, groups, heads // groups * length, size)), scale)
-    return matmul(rows, k, transpose_b=True).reshape((batch, heads, length, k.shape[2]))
+
+    def regrouped(y: Tensor, *middle: int) -> Tensor:
+        """With the count of keys copied, the shape is one that all layers share."""
+        return assume(standard("Reshape", y, shape=(0, *middle, 0)), (y.shape[0], *middle, y.shape[3]))
+
+    return regrouped(product(regrouped(x, groups, heads // groups * length)), heads, length)
+
+
+def scores_of(q: Tensor, k: Tensor, scale: Optional[float]) -> Tensor:
+    """The scale goes on q, which is far smaller than the scores of a long prompt."""
+    return _for_each_head(q, k, lambda rows: matmul(scaled(rows, scale), k, transpose_b=True))
+
+
+def weighted(weights: Tensor, v: Tensor) -> Tensor:
+    return _for_each_head(weights, v, lambda rows: rows @ v)
 
 
 def biased(scores: Tensor, bias: Optional[Tensor]) -> Tensor:

@@ -4,11 +4,18 @@ from typing import Annotated, Literal, Optional
 
 from expanders.ir import dtypes
 from expanders.onnx.adapting import adapter
-from expanders.onnx.ops.heads import biased, merge_heads, scores_of, softmax_of, split_heads, with_past
+from expanders.onnx.ops.heads import (
+    biased,
+    merge_heads,
+    scores_of,
+    softmax_of,
+    split_heads,
+    weighted,
+    with_past,
+)
 from expanders.onnx.protos import MICROSOFT
 from expanders.onnx.steps import Switch, part, refused, shaped
 from expanders.ops import Declined, Tensor, concat, full, iota, where
-from expanders.ops.attention.heads import grouped_product
 
 _LOWEST = dtypes.FINITE_RANGE["float32"][0]
 OfSharedBuffer = Annotated[Optional[Tensor], refused("build the model without past_present_share_buffer")]
@@ -60,7 +67,7 @@ def _attend(
     scores = scores_of(q, k, scale or None)
     if mask is not None or unidirectional or bias is not None:
         scores = biased(scores, penalty)
-    return merge_heads(grouped_product(softmax_of(scores), v))
+    return merge_heads(weighted(softmax_of(scores), v))
 
 
 @adapter("Attention", MICROSOFT)
