@@ -9,7 +9,7 @@ from expanders.expansion import names
 from expanders.expansion.backward import chosen
 from expanders.expansion.call import Call
 from expanders.expansion.options import DEFAULTS, Options
-from expanders.expansion.pipeline import expand_call
+from expanders.expansion.tracing import expand_call
 from expanders.wire.document import is_graph, parse_request_or_graph, require_object
 from expanders.wire.graph import CompositeGraph
 from expanders.wire.loading import load

@@ -10,7 +10,7 @@ from expanders.expansion.listed import traced
 from expanders.expansion.names import input_names, output_names
 from expanders.expansion.op import Op, formula_of
 from expanders.expansion.options import Options
-from expanders.expansion.pipeline import as_results, expand_call
+from expanders.expansion.tracing import as_results, expand_call
 from expanders.ir import dtypes
 from expanders.ir.builder import Builder
 from expanders.ir.graph import Graph, built

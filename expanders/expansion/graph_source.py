@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from expanders.expansion import catalogue, fused, pipeline
+from expanders.expansion import catalogue, fused, tracing
 from expanders.expansion.backward import backward_of_graph, require_no_writes
 from expanders.expansion.call import forced_precision
 from expanders.expansion.driver import Source, run_passes
@@ -146,7 +146,7 @@ class _Expander:
     def _fused(self, node: Tensor, cell: Op, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         request = fused.request_of(node, cell, [each.shape for each in operands], self._process)
         try:
-            call, body = graph_of_request(cell, request, self._precision, self._target, pipeline.expand_call)
+            call, body = graph_of_request(cell, request, self._precision, self._target, tracing.expand_call)
         except ExpanderError as error:
             name_in_request(error, cell, request)
             raise

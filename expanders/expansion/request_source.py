@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Callable
 
-from expanders.expansion import catalogue, pipeline
+from expanders.expansion import catalogue, tracing
 from expanders.expansion.call import Call, bind, forced_precision
 from expanders.expansion.contract import ShapeMismatch
 from expanders.expansion.driver import Source, run_passes
@@ -29,7 +29,7 @@ class RequestSource(Source):
     def fused(self, options: Options) -> Graph:
         """Unless the target lists the op, the one node gives way to its body at once."""
         cell, request, target = self.cell, self.request, options.target
-        build = _backward(options) if options.backward else pipeline.expand_call
+        build = _backward(options) if options.backward else tracing.expand_call
         call, graph = graph_of_request(cell, request, options.precision, target, build)
         self.call, self.precision, self.inputs = call, call.precision, graph.inputs
         if cell.name in target.listed and not options.backward:
@@ -53,7 +53,7 @@ def expand_request(cell: Op, request: Request, options: Options) -> tuple[Call, 
         if hasattr(source, "call"):
             # Once the op is traced, only a size can be traced back to the request.
             is_size = isinstance(error, UnknownSize)
-            error.subject = pipeline.input_with(error.subject, source.inputs) if is_size else None
+            error.subject = tracing.input_with(error.subject, source.inputs) if is_size else None
         name_in_request(error, cell, request)
         raise
     return source.call, CompositeGraph(reply, cell.name if request.flat else "main", request.process)

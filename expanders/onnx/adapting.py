@@ -9,8 +9,8 @@ from typing import Annotated, Any, Callable, NamedTuple, TypeVar
 from expanders.expansion.annotations import AnyTensor, Derived
 from expanders.expansion.call import Call
 from expanders.expansion.op import Op
-from expanders.expansion.pipeline import expand_call
 from expanders.expansion.signature import Attr, OpSignature
+from expanders.expansion.tracing import expand_call
 from expanders.ir import dtypes, shapes, sizes
 from expanders.ir.arrays import Data
 from expanders.ir.builder import current

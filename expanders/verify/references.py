@@ -10,7 +10,7 @@ import numpy as np
 
 from expanders.expansion import catalogue, names
 from expanders.expansion.call import Call
-from expanders.expansion.pipeline import expand_call
+from expanders.expansion.tracing import expand_call
 from expanders.ir import dtypes, shapes
 from expanders.ir.arrays import Array, Outcome, rounded, widest
 from expanders.ir.graph import Graph

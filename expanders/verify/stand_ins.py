@@ -12,7 +12,7 @@ from typing import Any, Callable
 
 from expanders.expansion import fused
 from expanders.expansion.call import Call, bind
-from expanders.expansion.pipeline import expand_call
+from expanders.expansion.tracing import expand_call
 from expanders.ir import shapes, sizes
 from expanders.ir.graph import Graph
 from expanders.ir.node import Node

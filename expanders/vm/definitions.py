@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 import numpy as np
 
-from expanders.expansion import catalogue, fused, pipeline
+from expanders.expansion import catalogue, fused, tracing
 from expanders.expansion.call import Call
 from expanders.expansion.op import Op
 from expanders.expansion.request_source import graph_of_request
@@ -124,7 +124,7 @@ class FusedStep:
     def __init__(self, node: Node, cell: Op, operand_shapes: Sequence[Shape], process: str) -> None:
         request = fused.request_of(node, cell, operand_shapes, process)
         self.call: Call
-        self.call, body = graph_of_request(cell, request, None, _REFUSES_NOTHING, pipeline.expand_call)
+        self.call, body = graph_of_request(cell, request, None, _REFUSES_NOTHING, tracing.expand_call)
         self.shapes = [shapes.stored(output.shape) for output in body.outputs]
         self.written = [position for position, each in enumerate(body.inputs) if each in body.writes]
         self.only_moves_data = all(each.primitive.only_moves_data for each in body.nodes)

@@ -3,7 +3,7 @@
 import pytest
 
 import expanders
-from expanders.expansion import pipeline
+from expanders.expansion import tracing
 from expanders.expansion.dispatch import expansion_of
 from expanders.expansion.options import Options
 from expanders.expansion.targets import resolve
@@ -66,7 +66,7 @@ def test_an_op_takes_named_sizes(text):
     target = resolve(SMALL)
     call = expansion_of(request(text), Options(target=target)).call
     named = [each._replace(shape=tuple(NAMES.get(size, size) for size in each.shape)) for each in call.inputs]
-    graph = pipeline.expand_call(call._replace(inputs=named))
+    graph = tracing.expand_call(call._replace(inputs=named))
     graph = rewrite(graph, with_numbers, [Tensor(each.shape, each.dtype) for each in call.inputs])
     reply = CompositeGraph(finalize(lower(graph, target), target), "main", "cpu").dump()
     inputs = samples.for_call(call, "ordinary", 0)
