@@ -171,3 +171,40 @@ def col2im(r):
     blocks = (image + ends - (np.array(kernel) - 1) * gaps - 1) // steps + 1
     x = r.floats(r.randint(1, 2), r.randint(1, 3) * np.prod(kernel), blocks.prod())
     return "Col2Im", [x, int64(image), int64(kernel)], attrs
+
+
+@case
+def recurrent(r):
+    op, gates, functions = r.choice([("RNN", 1, 1), ("GRU", 3, 2), ("LSTM", 4, 3), ("LSTM", 4, 3)])
+    (length, batch, width, size), direction = (
+        r.ints(4, 1, 4),
+        r.choice(["forward", "reverse", "bidirectional"]),
+    )
+    count = 1 + (direction == "bidirectional")
+    inputs = [
+        r.floats(length, batch, width),
+        Weight(r.floats(count, gates * size, width)),
+        Weight(r.floats(count, gates * size, size) / 2),
+        r.maybe(Weight(r.floats(count, 2 * gates * size))),
+        r.maybe(np.array(r.ints(batch, 0, length), "int32")),
+        r.maybe(r.floats(count, batch, size)),
+    ]
+    attrs = r.some(clip=r.uniform(0.5, 2))
+    if op == "LSTM":
+        inputs += [r.maybe(r.floats(count, batch, size)), r.maybe(Weight(r.floats(count, 3 * size)))]
+    attrs.update(r.some(**{"LSTM": {"input_forget": 1}, "GRU": {"linear_before_reset": 1}, "RNN": {}}[op]))
+    if r.random() < 0.4:
+        choices = ["Relu", "Tanh", "Sigmoid", "Softsign", "Softplus", "LeakyRelu", "HardSigmoid", "Elu"]
+        attrs["activations"] = r.choices(
+            [*choices, "Affine", "ScaledTanh", "ThresholdedRelu"], k=functions * count
+        )
+        attrs.update(
+            {name: [r.uniform(0.2, 1) for _ in range(6)] for name in ("activation_alpha", "activation_beta")}
+        )
+    attrs.update({} if direction == "forward" else {"direction": direction})
+    outputs = r.choice(["y", ",h", "y,h,c" if op == "LSTM" else "y,h"])
+    return (
+        op,
+        inputs,
+        {**attrs, "hidden_size": size, "outputs": outputs, "opset": r.choice([7, 14, 22]), "tolerance": 1e-4},
+    )
