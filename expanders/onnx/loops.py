@@ -1,4 +1,4 @@
-"""A step repeated along an axis: unrolled where its length is fixed, and else as the target's Loop or Scan."""
+"""A step repeated along an axis: unrolled where its length is fixed, and else as a Loop or a Scan."""
 
 from __future__ import annotations
 

@@ -352,7 +352,9 @@ class Writer:
                 else number
                 for axis, (size, number) in enumerate(zip(tensor.shape, numbers))
             ]
-            return ValueInfoProto(name=name, type=protos.type_proto(tensor.dtype, dims if is_top else None))
+            # onnxruntime must be told that a Loop's counter and condition are scalars.
+            shown = dims if is_top or not dims else None
+            return ValueInfoProto(name=name, type=protos.type_proto(tensor.dtype, shown))
         declared = ValueInfoProto()
         declared.CopyFrom(stated)
         declared.name, stated_dims = name, protos.dims_of(stated.type)

@@ -138,7 +138,7 @@ _KINDS = {
 def _along(
     cell: Cell, x: Tensor, states: list[Tensor], lengths: Optional[Tensor], is_reversed: bool
 ) -> list[Tensor]:
-    """Every step's hidden state, and the last states. Past its length, a sequence gives 0 and keeps its states."""
+    """Each step's hidden state, and the last states. Past its end a sequence gives 0 and keeps its states."""
 
     def step(old: list[Tensor], now: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         new = cell(now[0], *old)
