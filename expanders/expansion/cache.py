@@ -75,12 +75,12 @@ class _Template:
 
         holes: dict[str, tuple[int, Any]] = {}
 
-        def spell(size: sizes.Size) -> str:
+        def size_text(size: sizes.Size) -> str:
             if not sizes.is_known(size):
                 return "-1"
             return f"{_MARK}{holes.setdefault(str(size), (len(holes), size))[0]}{_MARK}"
 
-        pieces = graph.written(spell).encode().split(_MARK.encode())
+        pieces = graph.written(size_text).encode().split(_MARK.encode())
         self._holes: list[Any] = [int(size.name) if size.name else size for _, size in holes.values()]
         # With an empty text in front, `_in_order` gives a tuple even where there is no hole.
         self._texts = [b"", *pieces[::2]]

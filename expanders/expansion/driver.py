@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from expanders.expansion.options import Options
 from expanders.ir.graph import Graph
@@ -23,6 +23,9 @@ class Source:
     precision: str | None = None
     # Set where a model's int64 has been made int32: the names of the inputs that were.
     narrowed: Sequence[str] | None = None
+
+    # The origins of the nodes whose weights are to stay as they are, and not be folded.
+    keeping_weights: Collection[object] = ()
 
     def fused(self, options: Options) -> Graph:
         """Its graph with types, or that graph's gradient. Each fused op has its precision and layout."""
@@ -50,12 +53,12 @@ def _for_target(
         if source.is_model:
             from expanders.passes.fold import fold, weights_as_inputs
 
-            graph = fold(_with_subgraphs(graph, source, options, on_refusal))
+            graph = fold(_with_subgraphs(graph, source, options, on_refusal), False, source.keeping_weights)
             if is_top and target.narrows_indices:
                 graph = _narrowed(graph, source)
         graph = lower(target.prepare(graph, source.is_model), target, on_refusal, precision)
         if source.is_model:
-            graph = fold(graph, is_lowered=True)
+            graph = fold(graph, True, source.keeping_weights)
             graph = graph if target.dialect else weights_as_inputs(graph)
     if target.dialect:
         return target.dialect.finish(target, graph, on_refusal)

@@ -20,7 +20,7 @@ from expanders.ir.primitive import Undeclared
 from expanders.ir.registry import vm_impl_registry
 from expanders.ir.rewrite import inline, rewrite
 from expanders.ir.tensor import Tensor
-from expanders.passes.conform import as_declared, checked, spelt_out
+from expanders.passes.conform import as_declared, checked, in_primitives
 from expanders.passes.finalize import defer_writes, drop_scalar_reshapes
 from expanders.passes.precision import narrow_products
 from expanders.primitives.writes import WRITES
@@ -129,7 +129,7 @@ class _Expander:
         if node.primitive not in WRITES:
             return checked(node, read, forced_precision(self._precision, self._target, [node]))
         write = checked(node, [operands[0], *read[1:]])
-        self._latest[operands[0]] = spelt_out(read[1]).broadcast_to(operands[0].shape)
+        self._latest[operands[0]] = in_primitives(read[1]).broadcast_to(operands[0].shape)
         current().writes.pop(operands[0], None)
         return write
 
@@ -152,7 +152,7 @@ class _Expander:
             raise
         is_kept = self._keeps_all or fused.stays_whole(call, self._target.listed)
         attrs = fused.attrs_on_wire(call, request) if is_kept else None
-        tensors = [spelt_out(each) for each in operands[: len(call.inputs)]]
+        tensors = [in_primitives(each) for each in operands[: len(call.inputs)]]
         results = self._apply(node, FusedOp(call, body), tensors, attrs)
         return list(map(as_declared, results, node.results))
 

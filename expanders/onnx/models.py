@@ -110,6 +110,8 @@ class Model(Source):
         tensors = [*graph.inputs, *graph.outputs]
         self.precision = forced_precision(options.precision, options.target, tensors)
         self.output_names = [each.name for each in self.proto.graph.output]
+        if self.is_untouched(options):
+            self.keeping_weights = {each.origin for each in _source_nodes(graph) if not _is_quantized(each)}
         if not options.backward:
             return graph
         weights = list(self.inference.variables.values())
@@ -270,6 +272,12 @@ def _nested(graph: Graph) -> Iterator[Tensor]:
 
 def _source_nodes(graph: Graph) -> list[Tensor]:
     return [node for node in _nested(graph) if isinstance(node.primitive, OnnxOp)]
+
+
+def _is_quantized(node: Tensor) -> bool:
+    """Whether it has a weight of narrow integers, which must not be left for every run to unpack."""
+    weights = {each.dtype for each in node.operands if each.primitive is Constant}
+    return not weights <= {*dtypes.FLOATS, "int32", "int64", "bool"}
 
 
 def _without_made_up_names(text: str) -> str:

@@ -134,7 +134,9 @@ class Reader:
 
     def _attr(self, attr: AttributeProto) -> Any:
         if attr.type == AttributeProto.TENSOR:
-            return Stored(attr.t, self.file)
+            data = Stored(attr.t, self.file)
+            # As a number, it does not tie the bodies that are cached to this model.
+            return Data.of(data.read(), data.dtype) if data.size == 1 and data.is_cheap else data
         try:
             value = plain(helper.get_attribute_value(attr))
         except ValueError as error:

@@ -28,7 +28,7 @@ from expanders.onnx.nodes import Frame, OnnxOp
 from expanders.onnx.protos import STANDARD
 from expanders.onnx.storage import ModelFile, Stored, Written
 from expanders.primitives.constants import Constant
-from expanders.support.errors import Declined
+from expanders.support.errors import Declined, brief
 from expanders.targets.target import Target
 
 # A new constant of more elements is an initializer, and a smaller one a node.
@@ -352,9 +352,17 @@ class Writer:
                 else number
                 for axis, (size, number) in enumerate(zip(tensor.shape, numbers))
             ]
+<<<<<<< ours
             # onnxruntime must be told that a Loop's counter and condition are scalars.
             shown = dims if is_top or not dims else None
             return ValueInfoProto(name=name, type=protos.type_proto(tensor.dtype, shown))
+=======
+            return ValueInfoProto(name=name, type=protos.type_proto(tensor.dtype, dims if is_top else None))
+        if is_top and tensor.dtype and protos.dtype_of(stated.type) not in ("", tensor.dtype):
+            raise Declined(
+                f"{brief(name)} is declared as {protos.dtype_of(stated.type)}, and would be {tensor.dtype}"
+            )
+>>>>>>> theirs
         declared = ValueInfoProto()
         declared.CopyFrom(stated)
         declared.name, stated_dims = name, protos.dims_of(stated.type)

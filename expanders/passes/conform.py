@@ -24,7 +24,7 @@ def checked(
     """The node on these operands, unsimplified, with the casts that make its declared type true."""
     primitive, attrs = node.primitive, node.attrs
     broadcasts = primitive.elementwise or primitive is p.BroadcastTo or primitive in WRITES
-    operands = [spelt_out(each, as_scalar=broadcasts or not primitive.is_builtin) for each in operands]
+    operands = [in_primitives(each, as_scalar=broadcasts or not primitive.is_builtin) for each in operands]
     if isinstance(primitive, Undeclared):
         results: Sequence[Tensor] = primitive.copy(node, tuple(operands)).results
         return results
@@ -81,7 +81,7 @@ def as_declared(new: Tensor, declared: Tensor) -> Tensor:
     return new.astype(declared.dtype)
 
 
-def spelt_out(operand: Tensor, as_scalar: bool = False) -> Tensor:
+def in_primitives(operand: Tensor, as_scalar: bool = False) -> Tensor:
     """A loaded constant, which may have any shape and a list for its value, in a reply's terms."""
     if not (operand.is_constant and operand.shape):
         return operand

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from math import inf, prod
 from typing import Any, Callable
 
@@ -27,10 +27,11 @@ _LONGEST_EXPRESSION = 200
 _INDICES = frozenset({"int32", "int64", "bool"})
 
 
-def fold(graph: Graph, is_lowered: bool = False) -> Graph:
+def fold(graph: Graph, is_lowered: bool = False, keeping_weights: Collection[object] = ()) -> Graph:
     """Also drops the steps that change nothing, and those on tensors with no elements.
 
-    In a graph that has been lowered, no step is put in that the target might not take.
+    In a graph that has been lowered, no step is put in that the target might not take. Steps whose
+    origin is in `keeping_weights` go on reading the weights as they are stored.
     """
     known: dict[Tensor, Data | None] = {}
 
@@ -39,7 +40,8 @@ def fold(graph: Graph, is_lowered: bool = False) -> Graph:
         if isinstance(primitive, WholeOp) or node.further_results:
             return None
         values = [known.get(each) or _of_literal(each) for each in node.operands]
-        data = known[node] = _folded(node, values) if all(values) else None
+        reads_a_weight = node.origin in keeping_weights and any(each and each.name for each in values)
+        data = known[node] = _folded(node, values) if all(values) and not reads_a_weight else None
         # A repeated number is smaller as it is, and rules know its value.
         if data is None or primitive in (Constant, Sizes, p.BroadcastTo) or node.value is not None:
             return _simplified(node, operands) if not is_lowered else None

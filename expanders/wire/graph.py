@@ -15,7 +15,7 @@ from expanders.ir.node import Attrs, Node
 from expanders.ir.shapes import Shape
 from expanders.ir.sizes import Size
 from expanders.wire.document import Json
-from expanders.wire.values import Spell, as_unknown, integers, number, opening, quoted, tag_of, text
+from expanders.wire.values import SizeText, as_unknown, integers, number, opening, quoted, tag_of, text
 
 # Only within an op does a tensor have this key. A quote in a name is escaped, so no name holds the text.
 _OPERAND_NAME, _NO_NAME = '","name":"",', '",'
@@ -48,12 +48,12 @@ class CompositeGraph(Graph):
 
     def to_json(self, pretty: bool = False) -> str:
         if pretty:
-            # Not orjson, whose releases spell some numbers differently.
+            # Not orjson, whose releases write some numbers differently.
             return json.dumps(self.dump(), indent=2, ensure_ascii=False)
         return self.written(as_unknown)
 
-    def written(self, spell: Spell) -> str:
-        inputs, ops, outputs = _Writer(self, spell).members()
+    def written(self, size_text: SizeText) -> str:
+        inputs, ops, outputs = _Writer(self, size_text).members()
         if self.header is None:
             return (
                 f'{{"composite":true,"composite_graph":"","id":0,"input_desc":{inputs},"op":{quoted(self.op)},'
@@ -69,8 +69,8 @@ class CompositeGraph(Graph):
 class _Writer:
     """Writes text, each tensor once for all its uses."""
 
-    def __init__(self, graph: CompositeGraph, spell: Spell) -> None:
-        self._graph, self._spell = graph, spell
+    def __init__(self, graph: CompositeGraph, size_text: SizeText) -> None:
+        self._graph, self._size_text = graph, size_text
         self._constants = count()
         self._names: dict[Node, str] = {}
         self._described: dict[Node, str] = {}
@@ -115,7 +115,7 @@ class _Writer:
                 shape = node.shape
                 middle = middles.get(shape)
                 if middle is None:
-                    sizes = integers(shape or (1,), self._spell)
+                    sizes = integers(shape or (1,), self._size_text)
                     if "-1" in sizes and self._labels:
                         sizes += self._symbolic_shape(shape)
                     middle = middles[shape] = f'","name":"","shape":{sizes},"tensor_name":"'
@@ -158,7 +158,7 @@ class _Writer:
             # Ops come in runs with the same attrs, or with none.
             if node.attrs is not attrs or node.notes:
                 attrs = self._with_hints(node) if node.notes else node.attrs
-                start = opening(attrs, self._spell) if attrs else _PLAIN_OPENING
+                start = opening(attrs, self._size_text) if attrs else _PLAIN_OPENING
             before = start
             for operand in node.operands:
                 pieces.append(before)
@@ -174,8 +174,8 @@ class _Writer:
         return "".join(pieces)
 
     def _constant(self, node: Node) -> str:
-        value = number(node.value, self._spell)
-        shape = integers(node.shape, self._spell) if node.shape else "[1]"
+        value = number(node.value, self._size_text)
+        shape = integers(node.shape, self._size_text) if node.shape else "[1]"
         return (
             f'{{"data_type":"{node.dtype}","value":{value},"name":"","shape":{shape},'
             f'"tensor_name":"{self._constant_prefix}{next(self._constants)}","format":"DefaultFormat"}}'

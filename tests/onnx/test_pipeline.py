@@ -13,7 +13,7 @@ from expanders import Declined
 from expanders.onnx import expand_model, export
 from tests.support import DATA, gkernel, messages, request, save
 
-from .models import assert_same, floats, model_of, one_node, op_types, run, value, weights
+from .models import Weight, assert_same, floats, model_of, one_node, op_types, run, value, weights
 from .test_models import parsed
 from .whole_models import in_a_session, in_the_interpreter
 
@@ -156,8 +156,9 @@ def test_fixed_sizes_fold_shape_arithmetic_and_a_weights_transpose(workdir):
 def test_folding_does_not_blow_a_small_constant_up():
     model = parsed(
         """g (float[n, n] x) => (float[n, n] y) <int64 zero = {0}, int64 one = {1}, int64[1] last = {1}> {
-            shape = Shape(x)  n = Gather(shape, zero)  count = Range(zero, n, one)  column = Unsqueeze(count, last)
-            mask = Less(column, count)  twos = ConstantOfShape<value = float[1] {2}>(shape)  y = Where(mask, x, twos)
+            shape = Shape(x)  n = Gather(shape, zero)  count = Range(zero, n, one)
+            column = Unsqueeze(count, last)  mask = Less(column, count)
+            twos = ConstantOfShape<value = float[1] {2}>(shape)  y = Where(mask, x, twos)
         }"""
     )
     assert op_types(expand_model(model, dims={"n": 8})) == {"Constant", "Where"}
@@ -241,6 +242,29 @@ def test_a_model_with_nothing_to_expand_is_as_it_was(workdir, external):
     before, after = onnx.load("m.onnx"), onnx.load("out.onnx")
     del before.opset_import[1]
     assert after == before
+
+
+def test_an_expanded_node_reads_its_weights_as_they_are_stored():
+    model, feed = one_node("com.microsoft.FusedMatMul", [floats(2, 32), weights(40, 32)], transB=1)
+    expanded = expand_model(model)
+    assert expanded.graph.initializer == model.graph.initializer
+    assert_same(run(expanded, feed), run(model, feed))
+
+
+def test_a_result_that_would_not_have_its_declared_dtype_is_declined():
+    with pytest.raises(Declined, match="'y' is declared as float16"):
+        expand_model(parsed("g (float[2] x) => (float16[2] y) { y = com.microsoft.Gelu(x) }"))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "bool", "uint8"])
+def test_weights_of_any_dtype_are_found_again(workdir, dtype):
+    table = np.arange(400).reshape(100, 4).astype(dtype)
+    model = one_node("Gather", [Weight(table), np.array([3, 0])], sizes="known")[0]
+    onnx.save(model, "m.onnx")
+    succeeds("expand", "m.onnx", "--target", "akg", "-o", "g.json")
+    succeeds("export", "g.json", "-o", "back.onnx")
+    (stored,) = onnx.load("back.onnx").graph.initializer
+    assert (stored.name, numpy_helper.to_array(stored).tobytes()) == ("x0", table.tobytes())
 
 
 def test_weights_in_a_list_of_inputs_at_ir_version_3():
@@ -331,6 +355,6 @@ def test_a_damaged_model_gets_a_sentence(workdir, damage, status, cause):
     model = one_node("com.microsoft.FusedMatMul", [floats(2, 5), weights(5)], transB=1)[0]
     damage(model)
     onnx.save(model, "m.onnx")
-    done = gkernel("expand", "m.onnx", "-o", "out.onnx")
+    done = gkernel("expand", "m.onnx", "-o", "out.onnx", "--input-shape=x0=2,5")
     assert (done.returncode, os.listdir()) == (status, ["m.onnx"])
     assert cause in messages(done.stderr)[0]
