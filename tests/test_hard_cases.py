@@ -135,6 +135,14 @@ def test_replicas_that_agree_pool_to_exactly_their_mean(run):
     assert (mean == values).all() and (invstd == 2).all()
 
 
+@pytest.mark.parametrize("counts", [[0, 7, 6], [7, 6, 0], [0, 13, 0]])
+def test_a_replica_without_elements_adds_no_variance(run, counts):
+    values, is_used = np.float32([10000.1, 33333.3, 1234567.1]), np.array(counts)[:, None] > 0
+    text = "BatchNormGatherStatsWithCounts f32[2,3] f32[3,3] f32[3,3] f32[3] f32[3] f32[3] eps=0.0009765625"
+    mean, invstd = run(text, np.zeros(6), values * is_used, np.full(3, 32) * is_used, values, values, counts)
+    assert (mean == values).all() and (invstd == 32).all()
+
+
 @pytest.mark.parametrize("change", [{0: 1e4}, {-1: -1e4}, dict.fromkeys(range(768), 1e5)])
 def test_an_outlier_or_an_offset_costs_no_digits(run, change):
     x = np.random.default_rng(0).standard_normal(768).astype(np.float32)

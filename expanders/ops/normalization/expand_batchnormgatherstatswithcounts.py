@@ -17,7 +17,6 @@ from expanders.ops import (
     where,
 )
 from expanders.ops.channels import Channels
-from expanders.ops.moments import pivot
 from expanders.ops.normalization.batches import update_running
 from expanders.ops.scaling import scaled_length, squares_fit
 from expanders.ops.stable import as_float, is_half, largest
@@ -62,8 +61,9 @@ def expand_batchnormgatherstatswithcounts(
         return pooled_mean, 1 / deviation
     counts = counts.floating().reshape((replicas, 1))
     total = counts.sum(keep_dims=False)
-    origin = channels.vector(pivot(mean.reshape((replicas, channels.size)), (0,)))
-    pooled_mean = origin + ((mean - origin) * counts).sum(0, keep_dims=False) / total
+    # The second pass makes equal means pool exactly. A pivot could be that of a replica without elements.
+    rough = (mean * (counts / total)).sum(0, keep_dims=False)
+    pooled_mean = rough + ((mean - rough) * counts).sum(0, keep_dims=False) / total
     offset = mean - pooled_mean
     # A replica without elements reports an invstd of 0.
     variance = where(counts > 0, 1 / (invstd * invstd) - eps, 0)
