@@ -70,6 +70,8 @@ _WIDER = {
 }
 # Modulo 2^64 the sign makes no difference to these, and they lack an unsigned kernel.
 _SIGN_BLIND = {"CumSum", "Equal", "Neg", "ReduceProd", "ReduceSum", "ScatterElements", "Where"}
+# onnxruntime takes sums, products and powers of these through float64, which holds only 53 bits.
+_LONG = ("int64", "uint64")
 # Up to this many elements, a repeated number or a count is written out.
 _LISTED = 64
 
@@ -380,6 +382,8 @@ def _fill(s: Selector, node: Node) -> Tensor:
 def _elementwise(s: Selector, node: Node, *operands: Tensor) -> Tensor:
     if node.primitive is p.Erf and node.dtype == "float64":
         raise Declined("runtimes compute Erf in float32 at best")
+    if node.primitive is p.Pow and node.dtype in _LONG:
+        raise Declined(f"runtimes have no exact Pow of {node.dtype}")
     gives = "bool" if node.dtype == "bool" and node.primitive is not p.Select else None
     return s.emit(SAME_MEANING[node.op], node.shape, *operands, gives=gives)
 
@@ -485,7 +489,35 @@ def _scatter_add(s: Selector, node: Node, x: Tensor, indices: Tensor, updates: T
 def _reduce(s: Selector, node: Node, x: Tensor) -> Tensor:
     old, keepdims = node.operands[0].shape, int(node.attrs["keep_dims"])
     axes = [axis_in(old, axis) for axis in node.attrs["axis"]] if old else []
-    return s.emit(node.op, node.shape, x, axes=axes or None, keepdims=keepdims) if old else x
+    if not old:
+        return x
+
+    def reduced(x: Tensor) -> Tensor:
+        return s.emit(node.op, node.shape, x, axes=axes or None, keepdims=keepdims)
+
+    if node.dtype in _LONG and node.primitive is p.ReduceProd:
+        raise Declined(f"runtimes have no exact ReduceProd of {node.dtype}")
+    if node.dtype in _LONG and node.primitive is p.ReduceSum and not _is_count(node.operands[0]):
+        # A target without these steps is not onnxruntime.
+        with suppress(Declined):
+            return s.cast(_sum_by_digits(s, s.cast(x, "int64"), reduced), node.dtype)
+    return reduced(x)
+
+
+def _is_count(x: Node) -> bool:
+    """Whether its elements have at most 16 bits, so that float64 holds any sum of them."""
+    return x.primitive is p.Cast and x.operands[0].dtype in ("bool", "int8", "uint8", "int16", "uint16")
+
+
+def _sum_by_digits(s: Selector, x: Tensor, summed: Callable[[Tensor], Tensor], digits: int = 3) -> Tensor:
+    """In base 2^22, where float64 holds the sum of 2^31 digits."""
+    if digits == 1:
+        return summed(x)
+    base = s.constant(2**22, "int64")
+    high = s.emit("Div", x.shape, x, base)
+    low = summed(s.emit("Sub", x.shape, x, s.emit("Mul", x.shape, high, base)))
+    rest = s.emit("Mul", low.shape, _sum_by_digits(s, high, summed, digits - 1), base)
+    return s.emit("Add", low.shape, rest, low)
 
 
 @pattern(p.CumSum)

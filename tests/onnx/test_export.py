@@ -9,6 +9,7 @@ import pytest
 import expanders
 from expanders.onnx import export
 from expanders.onnx.targets import FUSED
+from tests.composites import composite
 from tests.support import (
     CASES,
     DATA,
@@ -116,6 +117,23 @@ def test_every_integer_type_runs(dtype, opset):
     np.testing.assert_array_equal(results_of(export(document, opset), [x, y])[0], x // y)
     (rectified,) = results_of(export(request(f"ReLU {dtype}[4]"), opset), [x])
     np.testing.assert_array_equal(rectified, np.maximum(x, 0))
+
+
+@pytest.mark.parametrize(
+    ("node", "x", "wanted"),
+    [
+        ("ReduceSum x axis=0 keep_dims=true -> i64[1]", [2**60 + 1, -(2**40) - 5, 2], [2**60 - 2**40 - 2]),
+        ("ReduceSum x axis=0 keep_dims=true -> i64[1]", [-(2**63), 2**63 - 1, 2], [1]),
+        ("ReduceSum x axis=0 keep_dims=true -> u64[1]", [2**63 + 1, 2**62, 2], [3 * 2**62 + 3]),
+        ("ReduceProd x axis=0 keep_dims=true -> i64[1]", [3**20, -(3**18), 3], [-(3**39)]),
+        ("Pow x i64:3 -> i64[3]", [3**13, -(3**13), 0], [3**39, -(3**39), 0]),
+        ("Pow i64:3 x -> i64[3]", [39, 0, 1], [3**39, 1, 3]),
+    ],
+)
+def test_long_integers_keep_all_their_bits_in_onnxruntime(node, x, wanted):
+    dtype = "uint64" if "u64" in node else "int64"
+    model = export(composite(f"x:{dtype}[3]", f"y = {node}", outputs="y"))
+    assert results_of(model, [np.array(x, dtype)])[0].tolist() == wanted
 
 
 def test_a_backward_graph_with_a_scatter(workdir):
