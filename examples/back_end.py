@@ -73,12 +73,12 @@ def run(graph: "dict[str, Any]", given: "dict[str, Array]") -> "list[Array]":
 
 
 def main(graph_path: str, inputs_path: str, outputs_path: str) -> None:
-    given, weights = dict(np.load(inputs_path)), Path(graph_path).with_suffix(".safetensors")
-    if weights.exists():
+    graph, given = json.loads(Path(graph_path).read_bytes()), dict(np.load(inputs_path))
+    if "weights" in graph:
         from safetensors.numpy import load_file
 
-        given.update(load_file(weights))
-    np.savez(outputs_path, *run(json.loads(Path(graph_path).read_bytes()), given))
+        given.update(load_file(Path(graph_path).with_name(graph["weights"])))
+    np.savez(outputs_path, *run(graph, given))
 
 
 if __name__ == "__main__":

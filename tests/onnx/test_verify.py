@@ -1,5 +1,6 @@
 """`verify`, `show`, `run` and `diff` of a model."""
 
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -200,6 +201,8 @@ def test_the_example_back_end_runs_a_model_with_its_weights():
 
     encoder()
     wanted = with_inputs()
+    # Another graph's weights, so ours get another name.
+    Path("g.safetensors").write_bytes(b"not ours")
     gkernel("expand", "m.onnx", "--target", CHIP, *SIZES, "-o", "g.json")
     runpy.run_path(str(ROOT / "examples" / "back_end.py"))["main"]("g.json", "in.npz", "out.npz")
     np.testing.assert_allclose(np.load("out.npz")["arr_0"], wanted, atol=1e-5)
