@@ -363,7 +363,9 @@ class _Alone:
                 return Verdict(title, 0, "it has no graph by itself, and is checked only in the whole model")
             expansion, found = _runner_of(conversion, self._settings)
             forced, is_quantized = conversion.model.precision, bool(_QUANTIZED.search(self._op.name))
-            reference = Runtime(original, self._feed, self._varied, forced, is_quantized)
+            # This kernel rounds its state to 8 bits at every step, as layer after layer of a model would.
+            kind = WholeModel if self._op.operator.op_type == "DynamicQuantizeLSTM" else Runtime
+            reference = kind(original, self._feed, self._varied, forced, is_quantized)
             if forced == "float16" and "Attention" in self._op.name:
                 # Float16 cannot hold large scores well enough for a softmax.
                 reference.kinds = samples.MODERATE

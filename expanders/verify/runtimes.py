@@ -20,13 +20,13 @@ from expanders.ir import dtypes, shapes
 from expanders.ir.arrays import Array, Outcome, rounded, widest
 from expanders.ir.graph import Graph
 from expanders.ir.shapes import Shape
-from expanders.onnx import protos
 from expanders.onnx.inference import FixedSizes
 from expanders.onnx.models import Conversion, Model
 from expanders.onnx.storage import ModelFile, Written, serialized
 from expanders.support.errors import Declined, InvalidGraph, cut
 from expanders.targets.target import Target
 from expanders.verify import samples, tolerances
+from expanders.verify.precision import in_full_precision
 from expanders.verify.references import UNROUNDED, Reference
 from expanders.vm import memory
 from expanders.vm.interpreter import execute, fit_inputs
@@ -121,13 +121,10 @@ class ModelRunner:
             self.refusal = error
 
     def _in_full_precision(self) -> bytes | str:
-        """An `accuracy_level` lets a kernel round its activations to 8 bits, which no expansion does."""
         file = self.source if isinstance(self.source, ModelFile) else None
-        if not any(attr.i > 1 for attr in _accuracy_levels(self.proto)):
+        written = Written(in_full_precision(self.proto), {}, file)
+        if written.model is self.proto:
             return file.path if file else serialized(self.proto)
-        written = Written(copy.deepcopy(self.proto), {}, file)
-        for attr in _accuracy_levels(written.model):
-            attr.i = 1
         if not (file and written.needs_data_file):
             return serialized(written.proto())
         # It goes when this runner does.
@@ -210,12 +207,6 @@ def is_setting(value: Any) -> bool:
 
 def is_float(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.name in dtypes.FLOATS
-
-
-def _accuracy_levels(model: ModelProto) -> list[Any]:
-    return [
-        attr for node in protos.all_nodes(model) for attr in node.attribute if attr.name == "accuracy_level"
-    ]
 
 
 def _dtype_of(value: Any) -> str:
