@@ -17,7 +17,7 @@ from onnx import (
     numpy_helper,
 )
 
-from expanders.ir import sizes
+from expanders.ir import dtypes, sizes
 from expanders.ir.arrays import Data
 from expanders.ir.graph import Graph
 from expanders.ir.node import TensorType
@@ -92,7 +92,7 @@ class Writer:
         self._opsets: dict[str, int] = {}
         self._new_weights: list[TensorProto] = []
         self._computed: dict[str, Data] = {}
-        self._has_new_nodes = False
+        self._has_new_nodes = self._has_newer_dtypes = False
 
     def write(
         self, graph: Graph, frame: Frame, output_names: Sequence[str], file: ModelFile | None = None
@@ -107,9 +107,12 @@ class Writer:
         self._write_graph(model.graph, graph, _Scope(frame, None), output_names, ())
         own = protos.opsets_of(self._original).get(STANDARD)
         self._write_functions_and_imports(model)
+        lowest = helper.find_min_ir_version_for(list(model.opset_import), ignore_unknown=True)
         if own not in (None, self._opset) or not model.ir_version:
-            lowest = helper.find_min_ir_version_for(list(model.opset_import), ignore_unknown=True)
             model.ir_version = max(lowest, 8 if model.functions else 0)
+        elif self._has_newer_dtypes:
+            # onnxruntime's quantizers raise a model's opset, and leave an IR version with no 4-bit types.
+            model.ir_version = max(lowest, model.ir_version)
         model.graph.initializer.extend(self._new_weights)
         self._list_weights_as_inputs(model)
         return Written(model, self._computed, file)
@@ -238,7 +241,9 @@ class Writer:
 
     def _constant(self, scope: _Scope, data: Data, user: Tensor, name: str = "") -> str:
         """A constant of the model stays where and as it was. Any other is written before its first use."""
-        for each in scope.chain() if not name else ():
+        # Under x64quantprecision, onnxruntime fails to load two nodes that share a zero point of int8.
+        is_shared = data.dtype != "int8" or data.name or not data.is_cheap
+        for each in scope.chain() if not name and is_shared else ():
             if data in each.names:
                 return each.names[data]
             if isinstance(data, Stored) and data.home is each.frame:
@@ -247,6 +252,7 @@ class Writer:
             if data.name and any(data.name == tensor.values.name for tensor in sparse):
                 return data.name
         node = self._new_node("Constant", user)
+        self._has_newer_dtypes |= data.dtype not in dtypes.ALL and data.dtype != "object"
         is_named_weight = bool(data.name) and not isinstance(data, Stored)
         name = scope.names[data] = name or (data.name if is_named_weight else node.name)
         # Before opset 9 a Constant holds only floats.
@@ -352,17 +358,13 @@ class Writer:
                 else number
                 for axis, (size, number) in enumerate(zip(tensor.shape, numbers))
             ]
-<<<<<<< ours
             # onnxruntime must be told that a Loop's counter and condition are scalars.
             shown = dims if is_top or not dims else None
             return ValueInfoProto(name=name, type=protos.type_proto(tensor.dtype, shown))
-=======
-            return ValueInfoProto(name=name, type=protos.type_proto(tensor.dtype, dims if is_top else None))
         if is_top and tensor.dtype and protos.dtype_of(stated.type) not in ("", tensor.dtype):
             raise Declined(
                 f"{brief(name)} is declared as {protos.dtype_of(stated.type)}, and would be {tensor.dtype}"
             )
->>>>>>> theirs
         declared = ValueInfoProto()
         declared.CopyFrom(stated)
         declared.name, stated_dims = name, protos.dims_of(stated.type)
