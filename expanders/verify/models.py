@@ -366,6 +366,8 @@ class _Alone:
             # This kernel rounds its state to 8 bits at every step, as layer after layer of a model would.
             kind = WholeModel if self._op.operator.op_type == "DynamicQuantizeLSTM" else Runtime
             reference = kind(original, self._feed, self._varied, forced, is_quantized)
+            if kind is WholeModel:
+                reference.kinds = ()
             if forced == "float16" and "Attention" in self._op.name:
                 # Float16 cannot hold large scores well enough for a softmax.
                 reference.kinds = samples.MODERATE

@@ -422,3 +422,10 @@ def test_a_layout_of_one_machine_is_declined_and_nothing_else_is_blamed():
     with pytest.raises(Declined, match="save the model at the level EXTENDED") as raised:
         expand_model(model)
     assert "Gelu" not in str(raised.value) and "GroupNorm" not in str(raised.value)
+
+
+@pytest.mark.parametrize(("before", "after"), [(8, 10), (11, 11)])
+def test_the_ir_version_has_the_types_of_the_new_weights(before, after):
+    model = nbits(4)[0]
+    model.ir_version = before
+    assert expand_model(model).ir_version == after

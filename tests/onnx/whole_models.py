@@ -42,6 +42,8 @@ def in_a_session(path, feed, optimizes=True):
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     if not optimizes:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Otherwise sums of uint8 times int8 saturate on x86 processors without VNNI. It changes nothing else.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(str(path), options)
     return dict(zip((each.name for each in session.get_outputs()), session.run(None, feed)))
 
