@@ -52,8 +52,13 @@ def in_primitives(model, feed, target=SMALL, **options):
     return expanders.run(composite, given).outputs
 
 
-def assert_right_by(route, op, inputs, outputs="y", opset=22, wanted=None, tolerance=None, **attrs):
-    """The expansion gives what onnxruntime gives for the node, unless other values are wanted."""
+def assert_right_by(
+    route, op, inputs, outputs="y", opset=22, wanted=None, tolerance=None, dims=None, **attrs
+):
+    """The expansion gives what onnxruntime gives for the node, unless other values are wanted.
+
+    `dims` are the sizes that cannot be free.
+    """
     sizes = "named" if route == "free sizes" else "known"
     model, feed = one_node(op, inputs, outputs, opset, sizes, **attrs)
     wanted = wanted or run(model, feed)
@@ -62,7 +67,7 @@ def assert_right_by(route, op, inputs, outputs="y", opset=22, wanted=None, toler
     if route == "small ONNX target":
         expanded = expand_model(model, SMALL_ONNX)
     elif route == "free sizes":
-        expanded = expand_model(model, without=[op], opset=max(opset, 11))
+        expanded = expand_model(model, without=[op], opset=max(opset, 11), dims=dims)
         assert op not in op_types(expanded)
     else:
         expanded = expand_model(model, opset=int(route.split()[1]))
@@ -84,6 +89,9 @@ def _window(r, kernel, dilates=True):
     elif r.random() < 0.8:
         attrs["pads"] = [r.randrange(taps) for taps in kernel * 2]
     gaps = attrs.get("dilations", [1] * count)
+    if "SAME" in attrs.get("auto_pad", ""):
+        # Wider strides have a case of their own.
+        attrs["strides"] = [min(taps, r.randint(1, 3)) for taps in kernel]
     return [(taps - 1) * gap + r.randint(1, 6) for taps, gap in zip(kernel, gaps)], attrs
 
 
@@ -111,7 +119,7 @@ def conv_transpose(r):
     attrs.update(r.some(output_padding=[r.randrange(step) for step in steps]))
     if r.random() < 0.3:
         whole = [(n - 1) * s + (k - 1) * d + 1 for n, s, k, d in zip(image, steps, kernel, gaps)]
-        attrs["output_shape"] = [max(size - r.randint(0, 3), 1) for size in whole]
+        attrs["output_shape"] = [max(size - r.randint(0, 3), least) for size, least in zip(whole, image)]
     weight, bias = r.floats(group * channels, filters, *kernel), r.floats(group * filters)
     inputs = [r.floats(r.randint(1, 2), group * channels, *image), Weight(weight), r.maybe(Weight(bias))]
     return "ConvTranspose", inputs, {**attrs, "group": group, "opset": r.choice([7, 11, 22])}
@@ -157,7 +165,11 @@ def global_pool(r):
 @case
 def lrn(r):
     attrs = r.some(alpha=r.uniform(0.1, 2), beta=r.uniform(0.3, 1), bias=r.uniform(0.5, 2))
-    return "LRN", [30 * r.floats(*r.ints(4, 1, 6))], {**attrs, "size": r.choice([1, 3, 5, 7])}
+    return (
+        "LRN",
+        [(1 if "alpha" in attrs else 30) * r.floats(*r.ints(4, 1, 6))],
+        {**attrs, "size": r.choice([1, 3, 5, 7])},
+    )
 
 
 @case
@@ -169,8 +181,15 @@ def col2im(r):
     steps, gaps = (attrs.get(name, [1] * count) for name in ("strides", "dilations"))
     ends = np.reshape(attrs.get("pads", [0] * 2 * count), (2, count)).sum(0)
     blocks = (image + ends - (np.array(kernel) - 1) * gaps - 1) // steps + 1
-    x = r.floats(r.randint(1, 2), r.randint(1, 3) * np.prod(kernel), blocks.prod())
-    return "Col2Im", [x, int64(image), int64(kernel)], attrs
+    batch, channels = r.ints(2, 1, 3)
+    x = r.floats(batch, channels, *kernel, *blocks)
+    # Added up here, since onnxruntime misplaces dilated blocks in three dimensions.
+    y, heads = np.zeros((batch, channels, *image + ends), "float32"), attrs.get("pads", [0] * count)
+    for tap in np.ndindex(*kernel):
+        places = (slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, n, s in zip(tap, gaps, blocks, steps))
+        y[(..., *places)] += x[(slice(None), slice(None), *tap)]
+    attrs["wanted"] = [y[(..., *[slice(head, head + size) for head, size in zip(heads, image)])]]
+    return "Col2Im", [x.reshape(batch, -1, blocks.prod()), int64(image), int64(kernel)], attrs
 
 
 @case
@@ -208,3 +227,193 @@ def recurrent(r):
         inputs,
         {**attrs, "hidden_size": size, "outputs": outputs, "opset": r.choice([7, 14, 22]), "tolerance": 1e-4},
     )
+
+
+@case
+def wide_strides(r):
+    """Automatic padding is then negative."""
+    op, kernel = r.choice(["Conv", "AveragePool", "LpPool"]), r.ints(r.randint(1, 2), 1, 2)
+    inputs = [
+        r.floats(1, 2, *r.ints(len(kernel), 4, 12)),
+        *[Weight(r.floats(3, 2, *kernel))] * (op == "Conv"),
+    ]
+    attrs = {"strides": r.ints(len(kernel), 3, 6), "auto_pad": r.choice(["SAME_UPPER", "SAME_LOWER"])}
+    return op, inputs, {**attrs, "kernel_shape": kernel}
+
+
+@case
+def max_unpool(r):
+    kernel = r.ints(r.randint(1, 3), 2, 3)
+    x, steps = r.floats(2, 2, *r.ints(len(kernel), 3, 6)), r.ints(len(kernel), 1, 3)
+    attrs = {"kernel_shape": kernel, "strides": steps}
+    y, at = run(*one_node("MaxPool", [x], "y,at", **attrs))
+    fills = all((size - taps) % step == 0 for size, taps, step in zip(x.shape[2:], kernel, steps))
+    return "MaxUnpool", [y, at, *[int64(x.shape)] * (not fills)], {**attrs, "opset": 11}
+
+
+@case
+def resize(r):
+    opset, mode = r.choice([11, 13, 18, 19, 19]), r.choice(["nearest", "nearest", "linear", "cubic"])
+    x = r.floats(*r.ints(2, 1, 2), *r.ints(3 if mode != "cubic" and r.random() < 0.2 else 2, 2, 10))
+    kinds = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize"]
+    kinds += {11: ["tf_half_pixel_for_nn"] * (mode == "nearest"), 19: ["half_pixel_symmetric"]}.get(opset, [])
+    attrs = r.some(coordinate_transformation_mode=r.choice(kinds), extrapolation_value=7.0)
+    attrs.update(
+        {"mode": mode}
+        if mode != "nearest"
+        else r.some(nearest_mode=r.choice(["round_prefer_ceil", "floor", "ceil"]))
+    )
+    attrs.update(r.some(cubic_coeff_a=-0.5, exclude_outside=1) if mode == "cubic" else {})
+    count, by_sizes = x.ndim - 2, r.random() < 0.5
+    # onnxruntime copies an input whose shape stays, whatever the scales and the region.
+    sizes = [r.choice([each for each in range(1, 16) if each != size]) for size in x.shape[2:]]
+    scales = r.choices([0.5, 0.6, 0.7, 0.75, 1.5, 1.7, 2, 3], k=count)
+    starts, ends = [r.uniform(-0.2, 0.4) for _ in sizes], [r.uniform(0.6, 1.2) for _ in sizes]
+    if opset >= 18 and mode != "nearest" and r.random() < 0.5:
+        attrs["antialias"] = 1
+    if opset >= 18 and r.random() < 0.5:
+        attrs["axes"] = list(range(2, x.ndim))[:: r.choice([1, -1])]
+    else:
+        sizes, scales, starts, ends = [*x.shape[:2], *sizes], [1, 1, *scales], [0, 0, *starts], [1, 1, *ends]
+    absent = float32([]) if opset == 11 else None
+    roi = float32(starts + ends) if "tf_crop_and_resize" in attrs.values() else absent
+    inputs = [x, roi, absent, int64(sizes)] if by_sizes else [x, roi, float32(scales)]
+    return "Resize", inputs, {**attrs, "opset": opset}
+
+
+@case
+def early_resize(r):
+    op, opset = r.choice([("Upsample", 7), ("Upsample", 9), ("Resize", 10), ("Resize", 10)])
+    scales = [1.0, 1.0, *r.choices([1.5, 1.7, 2.0, 3.0, *[0.5, 0.6, 0.7] * (op == "Resize")], k=2)]
+    inputs = [r.floats(1, 2, *r.ints(2, 2, 10)), *[float32(scales)] * (opset > 7)]
+    return op, inputs, {"opset": opset, **r.some(mode="linear"), **({"scales": scales} if opset == 7 else {})}
+
+
+@case
+def pad(r):
+    opset, x = r.choice([7, 11, 13, 18, 19, 21]), r.floats(*r.ints(r.randint(1, 4), 5, 7))
+    attrs = r.some(mode=r.choice(["reflect", "edge", *["wrap"] * (opset >= 19)]))
+    axes = r.maybe(r.sample(range(-x.ndim, 0), r.randint(1, x.ndim))) if opset >= 18 else None
+    pads = r.ints(2 * len(axes or x.shape), -1, 2)
+    if opset == 7:
+        return "Pad", [x], {**attrs, **r.some(value=2.5), "pads": pads, "opset": opset}
+    x = (x * 9).astype(r.choice(["float32", "float32", "int32", "float64"]))
+    filler = r.choice([None, Weight(np.array(3, x.dtype)), np.array(4, x.dtype)])
+    return "Pad", [x, int64(pads), filler, *[int64(axes or ())] * bool(axes)], {**attrs, "opset": opset}
+
+
+@case
+def center_crop_pad(r):
+    x = r.floats(*r.ints(r.randint(1, 3), 1, 7))
+    attrs = r.some(axes=r.sample(range(-x.ndim, 0), r.randint(1, x.ndim)))
+    return "CenterCropPad", [x, int64(r.ints(len(attrs.get("axes", x.shape)), 1, 8))], {**attrs, "opset": 18}
+
+
+@case
+def blocks(r):
+    block, (batch, channels, height, width) = r.randint(1, 3), r.ints(4, 1, 3)
+    attrs = {"blocksize": block, "opset": r.choice([11, 13])}
+    if r.random() < 0.4:
+        return "SpaceToDepth", [r.floats(batch, channels, height * block, width * block)], attrs
+    return (
+        "DepthToSpace",
+        [r.floats(batch, channels * block**2, height, width)],
+        {**attrs, **r.some(mode="CRD")},
+    )
+
+
+@case
+def grid_sample(r):
+    opset = r.choice([16, 20, 22])
+    count, batch = 2 if opset == 16 else r.randint(2, 3), r.randint(1, 2)
+    modes = ["nearest", *["bicubic" if opset == 16 else "cubic"] * (count == 2)]
+    attrs = r.some(mode=r.choice(modes), padding_mode=r.choice(["border", "reflection"]), align_corners=1)
+    inputs = [r.floats(batch, 2, *r.ints(count, 2, 5)), r.floats(batch, *r.ints(count, 1, 4), count) * 1.5]
+    return "GridSample", inputs, {**attrs, "opset": opset}
+
+
+@case
+def affine_grid(r):
+    count, batch = r.randint(2, 3), r.randint(1, 2)
+    inputs = [r.floats(batch, count, count + 1), int64([batch, 3, *r.ints(count, 1, 5)])]
+    return "AffineGrid", inputs, {**r.some(align_corners=1), "opset": 20}
+
+
+def _regions(r, count, reach):
+    starts = np.array([[r.uniform(-3, reach), r.uniform(-3, reach)] for _ in range(count)])
+    return np.hstack([starts, starts + abs(r.floats(count, 2)) * reach]).astype("float32")
+
+
+@case
+def roi_align(r):
+    opset, x, count = r.choice([10, 16, 21]), r.floats(2, 3, *r.ints(2, 1, 9)), r.randint(1, 5)
+    attrs = r.some(output_height=r.randint(2, 4), output_width=r.randint(2, 4), spatial_scale=0.5)
+    attrs.update(r.some(sampling_ratio=r.randint(1, 3)))
+    attrs.update(r.some(mode="max") if "sampling_ratio" in attrs else {})
+    attrs.update(r.some(coordinate_transformation_mode="output_half_pixel") if opset >= 16 else {})
+    return "RoiAlign", [x, _regions(r, count, 7), np.array(r.ints(count, 0, 1))], {**attrs, "opset": opset}
+
+
+@case
+def max_roi_pool(r):
+    x, count = r.floats(2, 3, *r.ints(2, 1, 17)), r.randint(1, 5)
+    rois = np.column_stack([r.ints(count, 0, 1), _regions(r, count, 10)]).astype("float32")
+    return (
+        "MaxRoiPool",
+        [x, rois],
+        {
+            **r.some(spatial_scale=0.5),
+            "dims": {"x0_2": x.shape[2], "x0_3": x.shape[3]},
+            "pooled_shape": r.ints(2, 1, 7),
+            "opset": 13,
+        },
+    )
+
+
+@case
+def deform_conv(r):
+    kernel, (batch, group, sets) = r.ints(2, 1, 3), r.ints(3, 1, 2)
+    image, attrs = _window(r, kernel)
+    attrs.pop("auto_pad", None)
+    x, weight = r.floats(batch, 2 * group, *image), Weight(r.floats(3 * group, 2, *kernel))
+    (plain,) = run(*one_node("Conv", [x, weight], group=group, **attrs))
+    offsets, mask = (r.floats(batch, sets * np.prod(kernel) * each, *plain.shape[2:]) for each in (2, 1))
+    inputs = [x, weight, offsets, r.maybe(Weight(r.floats(3 * group))), r.maybe(mask)]
+    return "DeformConv", inputs, {**attrs, "group": group, "offset_group": sets}
+
+
+@case
+def dft(r):
+    opset, attrs = r.choice([17, 20]), r.some(inverse=1, onesided=1)
+    parts = 1 + attrs.get("inverse", 0) if "onesided" in attrs else r.randint(1, 2)
+    x = r.floats(*r.ints(r.randint(2, 3), 2, 9), parts)
+    axis, length = r.maybe(r.choice([1, -2, x.ndim - 2])), r.maybe(int64(r.randint(2, 12)))
+    attrs["dims"] = {f"x0_{x.ndim - 1}": parts}
+    attrs.update({"axis": axis} if opset == 17 and axis else {})
+    return (
+        "DFT",
+        [x, length, *[int64(axis or 0)] * bool(axis and opset == 20)],
+        {**attrs, "opset": opset, "tolerance": 1e-4},
+    )
+
+
+@case
+def stft(r):
+    length, attrs = r.randint(2, 12), r.some(onesided=0)
+    x = r.floats(r.randint(1, 2), r.randint(12, 30), 1)
+    taper = r.maybe(Weight(r.floats(length)))
+    inputs = [x, int64(r.randint(1, 6)), taper, int64(length) if taper is None else r.maybe(int64(length))]
+    return "STFT", inputs, {**attrs, "opset": 17, "tolerance": 1e-4, "dims": {"x0_2": 1}}
+
+
+@case
+def tables(r):
+    op, attrs = (
+        r.choice(["HannWindow", "HammingWindow", "BlackmanWindow", "MelWeightMatrix"]),
+        r.some(output_datatype=11),
+    )
+    if op != "MelWeightMatrix":
+        return op, [int64(r.randint(3, 40))], {**attrs, **r.some(periodic=0), "opset": 17}
+    counts = r.randint(2, 40), r.choice([16, 63, 400]), r.choice([8000, 16000])
+    edges = r.choice([0, 20, 300]), r.uniform(2000, 4000)
+    return op, [*map(int64, counts), *map(float32, edges)], {**attrs, "opset": 17}

@@ -12,6 +12,7 @@ from expanders.onnx.ops.windows import (
     as_images,
     expect_to_fit,
     fitted,
+    from_the_first_window,
     halves,
     in_phases,
     merged,
@@ -98,6 +99,7 @@ def _convolution(compute: Callable[[Tensor, Tensor, list[Windows], int], Tensor]
         x = shaped(x, None, weight.shape[1] * group, *x.shape[2:])
         windows = sliding(x.shape[2:], weight.shape[2:], auto_pad, pads, strides, dilations)
         expect_to_fit(windows)
+        x, windows = from_the_first_window(x, windows, auto_pad, slack=1)
         return _biased(compute(x, weight, windows, group), bias)
 
     return conv

@@ -10,16 +10,27 @@ import numpy as np
 from expanders.ir import dtypes, sizes
 from expanders.ir.tensor import without_overflow
 from expanders.onnx.adapting import Outputs, adapter
-from expanders.onnx.ops.windows import AutoPad, as_images, expect_to_fit, padded, sliding, span_of
+from expanders.onnx.ops.windows import (
+    AutoPad,
+    as_images,
+    expect_to_fit,
+    from_the_first_window,
+    padded,
+    per_axis,
+    sliding,
+    span_of,
+)
 from expanders.onnx.steps import Switch, array, shaped, standard
 from expanders.onnx.versions import Arguments, changed
 from expanders.ops import (
     Declined,
+    Ints,
     Numeric,
     Positive,
     Sizes,
     Steps,
     Tensor,
+    full,
     iota,
     sqrt,
     where,
@@ -58,6 +69,9 @@ def _pooling(
     """x with its rank, the windows, and the windows with the padding that the node asks for."""
     x = as_images(x, len(kernel_shape))
     stated = sliding(x.shape[2:], kernel_shape, auto_pad, pads, strides, dilations)
+    if auto_pad.startswith("SAME") and any(each.gap > 1 and each.taps > 1 for each in stated):
+        raise Declined(f"runtimes disagree on auto_pad={auto_pad} with dilations; state the pads")
+    x, stated = from_the_first_window(x, stated, auto_pad)
     return x, _rounded_up(stated, ceil_mode and not auto_pad.startswith("SAME")), stated
 
 
@@ -75,7 +89,12 @@ def max_pool(
     outputs: Outputs,
 ) -> tuple[Tensor, Optional[Tensor]]:
     """An axis at a time. Of equal elements, the index is the first one's."""
-    x, windows, _ = _pooling(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    whole = as_images(x, len(kernel_shape))
+    x, windows, _ = _pooling(whole, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    if x is not whole:
+        raise Declined(
+            f"runtimes disagree where auto_pad={auto_pad} skips the first elements; state the pads"
+        )
     lowest = -inf if x.dtype in dtypes.FLOATS else dtypes.FINITE_RANGE[x.dtype][0]
     y = x
     # The last axis is the slowest to take elements from, so it waits until there are the fewest.
@@ -98,6 +117,25 @@ def _places_of_maxima(x: Tensor, windows: Sequence[Windows], lowest: float, is_c
             wins = (x < value) | (places < 0)
             x, places = where(wins, value, x), where(wins, each.tap(candidates, at), places)
     return places + iota(prod(x.shape[:2]), "int64").reshape((*x.shape[:2], *[1] * len(image))) * prod(image)
+
+
+@adapter("MaxUnpool")
+def max_unpool(
+    x: Tensor,
+    indices: Tensor,
+    *,
+    kernel_shape: Steps,
+    output_shape: Optional[Ints] = None,
+    pads: Optional[Sizes] = None,
+    strides: Optional[Steps] = None,
+) -> Tensor:
+    """A scatter into zeros. Overlapping windows may name one place twice, with the same value."""
+    x = as_images(x, len(kernel_shape))
+    windows = sliding(x.shape[2:], kernel_shape, "NOTSET", pads, strides)
+    image = [(each.size - 1) * each.step + each.taps - each.padding - each.tail for each in windows]
+    shape = per_axis("output_shape", output_shape, x.rank, 0) if output_shape else (*x.shape[:2], *image)
+    places, values = (each.reshape((x.count(),)) for each in (shaped(indices, *x.shape), x))
+    return standard("ScatterElements", full((prod(shape),), 0, x.dtype), places, values).reshape(shape)
 
 
 def _by_slices(x: Tensor, windows: Sequence[Windows], divisor: float) -> Tensor:
@@ -182,6 +220,14 @@ _summing_pools(_by_convolution, "Conv")
 def _dilations(a: Arguments, up: bool) -> None:
     if not up and set(a.given.get("dilations", ())) <= {1}:
         a.given.pop("dilations", None)
+
+
+@changed(19, "AveragePool")
+def _negative_padding(a: Arguments, up: bool) -> None:
+    """onnxruntime refuses it in the earlier versions."""
+    if not up and a.value("auto_pad").startswith("SAME"):
+        pairs = zip(a.value("strides", ()), a.value("kernel_shape"))
+        a.require(all(step <= taps for step, taps in pairs), "explicit pads for a stride past its window")
 
 
 @changed(22, "MaxPool", "AveragePool", "LpPool")

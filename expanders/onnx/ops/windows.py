@@ -63,6 +63,23 @@ def sliding(
     return found
 
 
+def from_the_first_window(
+    x: Tensor, windows: Sequence[Windows], auto_pad: str, slack: int = 0
+) -> tuple[Tensor, list[Windows]]:
+    """Where strides leave more over than the windows need, automatic padding is negative and crops x.
+
+    It is split as in onnxruntime, whose Conv first takes one element off what is left over: the `slack`.
+    """
+    found = []
+    for each in windows:
+        span = span_of(each.taps, each.gap)
+        if auto_pad.startswith("SAME") and sizes.surely_less(span + 1 + slack, each.step):
+            spare = each.size - (each.number - 1) * each.step - span - slack - (auto_pad == "SAME_LOWER")
+            x = part(x, each.axis, sizes.maximum(spare, 0) // 2, each.size)
+        found.append(each._replace(size=x.shape[each.axis]))
+    return x, found
+
+
 def expect_to_fit(windows: Sequence[Windows]) -> None:
     if any(sizes.surely_less(each.number, 1) for each in windows):
         spans, image = [span_of(w.taps, w.gap) for w in windows], [w.size for w in windows]
