@@ -36,7 +36,7 @@ class Arguments:
         schema = use.operator.schema
         assert schema is not None
         self.op_type, self.schema, self.opset = use.operator.op_type, schema, opset
-        self.operands, self.results = operands, results
+        self.operands, self.results, self.outputs = operands, results, len(use.outputs)
         self.given: dict[str, Any] = dict(use.attrs)
         self._data = dict(zip(operands, use.values))
         formals, tensors = [each for each in schema.inputs if each.name not in use.attrs], iter(operands)
@@ -246,6 +246,11 @@ def _no_batch_axis(a: Arguments, up: bool) -> None:
     a.require(False, "another body")
 
 
+@changed(10, "Dropout")
+def _mask_of_bools(a: Arguments, up: bool) -> None:
+    a.require(len(a.results) == 1, "no mask")
+
+
 @changed(10, "Slice")
 def _steps(a: Arguments, up: bool) -> None:
     if not up:
@@ -265,6 +270,15 @@ def _value_as_an_input(a: Arguments, up: bool) -> None:
     a.rename("value", "constant_value", up)
 
 
+@changed(12, "Dropout")
+def _training_as_an_input(a: Arguments, up: bool) -> None:
+    """Before, a model could only ask for inference, where neither the ratio nor the seed matters."""
+    if not up:
+        a.require(not a.value("training_mode", False), "inference")
+        for name in ("training_mode", "ratio", "seed"):
+            a.given.pop(name, None)
+
+
 @changed(13, "Softmax", "LogSoftmax", "Hardmax")
 def _one_axis(a: Arguments, up: bool) -> None:
     """Before, the axis and all that follow it counted as one."""
@@ -273,6 +287,12 @@ def _one_axis(a: Arguments, up: bool) -> None:
         later = a.operands[0].shape[axis % max(a.rank(), 1) + 1 :]
         a.require(all(sizes.same(size, 1) for size in later), "the last axis")
     a.given["axis"] = axis
+
+
+@changed(14, "BatchNormalization")
+def _training_as_an_attr(a: Arguments, up: bool) -> None:
+    """Before, a node with further outputs was in training, and had two more of them."""
+    a.require(a.outputs == 1, "one output")
 
 
 @changed(14, "Reshape")
@@ -329,10 +349,61 @@ def _axes_as_an_input(a: Arguments, up: bool) -> None:
 @changed(19, "Cast", "CastLike")
 def _saturation(a: Arguments, up: bool) -> None:
     """It is about 8-bit floats alone."""
-    if a.results[0].dtype in dtypes.ALL:
+    if not a.results[0].dtype.startswith("float8"):
         a.given.pop("saturate", None)
+
+
+@changed(21, "GroupNormalization")
+def _scale_for_each_channel(a: Arguments, up: bool) -> None:
+    """Before, there was one for each group."""
+    a.rank()
+    a.require(sizes.same(a.operands[0].shape[1], a.value("num_groups")), "one channel in each group")
+
+
+@changed(24, "Cast", "CastLike")
+def _saturated_infinity(a: Arguments, up: bool) -> None:
+    """Before, it became NaN in the types that have no infinity and no negative zero."""
+    dtype = a.results[0].dtype
+    a.require(not (dtype.endswith("fnuz") and a.value("saturate", 1)), f"saturate=0 for {dtype}")
+    if "e8m0" not in dtype:
+        a.given.pop("round_mode", None)
+
+
+@changed(27, "Range")
+def _stash_type(a: Arguments, up: bool) -> None:
+    """It is about 16-bit floats alone, which earlier versions lack."""
+    a.given.pop("stash_type", None)
 
 
 @changed(28, "Mod")
 def _floored_floats(a: Arguments, up: bool) -> None:
     a.require(a.value("fmod") or a.operands[0].dtype not in dtypes.FLOATS, "fmod=1 for floats")
+
+
+@changed(13, "MeanVarianceNormalization")
+@changed(29, "MeanVarianceNormalization")
+def _stated_axes(a: Arguments, up: bool) -> None:
+    """onnx.checker cannot infer the older function bodies with the default left out."""
+    a.given["axes"] = a.value("axes")
+
+
+@changed(29, "Gemm")
+def _any_rank(a: Arguments, up: bool) -> None:
+    """Also, 0 times an infinite C may have been NaN before."""
+    if not up:
+        a.require(a.rank() == 2, "matrices")
+        if a.value("beta") == 0:
+            a.given.pop("C", None)
+
+
+def _first_kernel(since: int, op_type: str, dtype: str) -> None:
+    """Earlier versions allow the dtype too, but onnxruntime could not load the model."""
+    changed(since, op_type)(
+        lambda a, up: a.require(up or a.operands[0].dtype != dtype, f"another type than {dtype}")
+    )
+
+
+_first_kernel(12, "Clip", "float64")
+_first_kernel(20, "GridSample", "float64")
+_first_kernel(20, "IsNaN", "bfloat16")
+_first_kernel(21, "Pad", "bfloat16")

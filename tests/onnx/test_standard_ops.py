@@ -159,7 +159,7 @@ def test_losses_run_in_onnxruntime(opset):
             "BatchNormalization",
             [floats(2, 3), *[weights(3)] * 4],
             {"opset": 11, "outputs": "y,a,b,c,d"},
-            "output 1",
+            "output 3",
         ),
     ],
 )

@@ -3,13 +3,15 @@
 from math import pi, sqrt
 from typing import Callable, Literal, Optional
 
+from expanders.ir import sizes
 from expanders.ir.shapes import UNKNOWN_RANK
 from expanders.onnx.adapting import Opset, adapter
 from expanders.onnx.protos import MICROSOFT
 from expanders.onnx.steps import in_floats, ours, shaped, standard, trailing
 from expanders.ops import Tensor, erf, exp, log1p, tanh, where
 from expanders.ops.activation.gates import swish as gated
-from expanders.ops.stable import below_maximum, clamp
+from expanders.ops.stable import below_maximum, clamp, is_half
+from expanders.ops.stable import log_softmax as stable_log_softmax
 
 Approximation = Literal["none", "tanh"]
 
@@ -94,7 +96,7 @@ def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return where(x > alpha, x, 0)
 
 
-def _over_classes(
+def over_classes(
     formula: Callable[[Tensor, tuple[int, ...]], Tensor], x: Tensor, axis: Optional[int], opset: int
 ) -> Tensor:
     """Before opset 13, the axis and all that follow it count as one."""
@@ -111,12 +113,31 @@ def _over_classes(
 
 @adapter("Softmax")
 def softmax(x: Tensor, *, axis: Optional[int] = None, opset: Opset) -> Tensor:
-    return _over_classes(lambda x, axes: ours("Softmax", x, axis=axes), x, axis, opset)
+    return over_classes(lambda x, axes: ours("Softmax", x, axis=axes), x, axis, opset)
 
 
 @adapter("LogSoftmax")
 def log_softmax(x: Tensor, *, axis: Optional[int] = None, opset: Opset) -> Tensor:
-    return _over_classes(accurate_log_softmax, x, axis, opset)
+    return over_classes(accurate_log_softmax, x, axis, opset)
+
+
+def _as_the_last_axis(op_type: str) -> None:
+    """Every opset means the same by the last axis."""
+
+    @adapter(op_type, needs=(op_type,))
+    def shortcut(x: Tensor, *, axis: Optional[int] = None, opset: Opset) -> Tensor:
+        def moved(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+            if axes[1:]:
+                return standard(op_type, x.reshape((*x.shape[: axes[0]], x.count(axes))), axis=-1).reshape(
+                    x.shape
+                )
+            return standard(op_type, x.swap_axes(axes[0], -1), axis=-1).swap_axes(axes[0], -1)
+
+        return over_classes(moved, x, axis, opset)
+
+
+for _op in ("Softmax", "LogSoftmax", "Hardmax"):
+    _as_the_last_axis(_op)
 
 
 def accurate_log_softmax(x: Tensor, axes: tuple[int, ...]) -> Tensor:
@@ -124,6 +145,9 @@ def accurate_log_softmax(x: Tensor, axes: tuple[int, ...]) -> Tensor:
 
     So the largest class's 1 is kept out of the sum, where it would swallow the others.
     """
+    if is_half(x) and not sizes.surely_less(x.count(axes), 2**11):
+        # float16 could not count the ties.
+        return stable_log_softmax(x, axes)
     shifted = below_maximum(x, axes)
     largest = shifted == 0
     others = where(largest, 0, exp(shifted)).sum(axes)

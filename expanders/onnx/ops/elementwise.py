@@ -6,9 +6,9 @@ from typing import Any, Callable, Literal, Optional
 from expanders import primitives as p
 from expanders.ir import dtypes
 from expanders.onnx import protos
-from expanders.onnx.adapting import AS_COMPUTED, adapter, type_rule
+from expanders.onnx.adapting import AS_COMPUTED, Opset, adapter, type_rule
 from expanders.onnx.steps import Convert, Switch, converted, in_floats, known
-from expanders.ops import Declined, Tensor, maximum, minimum
+from expanders.ops import Declined, Tensor, maximum, minimum, sqrt
 
 
 def _as_primitive(primitive: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -54,6 +54,23 @@ def ceil(x: Tensor) -> Tensor:
     return -p.Floor(-x)
 
 
+@adapter("Tan")
+def tan(x: Tensor) -> Tensor:
+    return p.Sin(x) / p.Cos(x)
+
+
+@adapter("Asin")
+def asin(x: Tensor) -> Tensor:
+    # 1 - x^2 would lose its digits near 1.
+    return p.Atan(x / sqrt((1 - x) * (1 + x)))
+
+
+@adapter("Acos")
+def acos(x: Tensor) -> Tensor:
+    # pi / 2 - asin(x) would lose its digits near 1.
+    return 2 * p.Atan(sqrt((1 - x) / (1 + x)))
+
+
 @adapter("IsInf")
 def is_inf(x: Tensor, *, detect_negative: Switch = 1, detect_positive: Switch = 1) -> Tensor:
     if detect_negative and detect_positive:
@@ -95,13 +112,18 @@ def identity(x: Tensor) -> Tensor:
 
 @adapter("Dropout")
 def dropout(
-    x: Tensor, ratio: Optional[Tensor] = None, training_mode: Optional[Tensor] = None, *, seed: int = 0
+    x: Tensor,
+    ratio: Optional[Tensor] = None,
+    training_mode: Optional[Tensor] = None,
+    *,
+    seed: int = 0,
+    opset: Opset,
 ) -> tuple[Tensor, Optional[Tensor]]:
     """At inference, nothing is dropped."""
     settings = [None if each is None else known(each) for each in (training_mode, ratio)]
     if training_mode is not None and all(each is None or each.any() for each in settings):
         raise Declined("it is an identity only at inference; export the model in evaluation mode")
-    return x, x.full_like(True, "bool") if x.shape != (-2,) else None
+    return x, x.full_like(1, "bool" if opset >= 10 else x.dtype) if x.shape != (-2,) else None
 
 
 # These matter only to 8-bit floats, which no expansion gives.

@@ -142,6 +142,26 @@ def quantized_mixture_of_experts(
     return _mixture(x, chosen, shares, logits.shape[1], network)
 
 
+@adapter("GroupedMatMul")
+def grouped_matmul(
+    x: Tensor, weights: Tensor, group_indices: Tensor, bias: Optional[Tensor] = None, *, transB: int = 0
+) -> Tensor:
+    """Only the chosen groups' weights are gathered and multiplied."""
+    groups, *matrix = shaped(weights, None, None, None).shape
+    features, columns = matrix[::-1] if transB else matrix
+    x = shaped(x, None, features)
+    tokens, k = shaped(group_indices, x.shape[0], None).shape
+    if sizes.same(tokens * k, 0):
+        return full((tokens, k, columns), 0, x.dtype)
+    # A row may choose one group twice, so each choice counts as a token.
+    owners, members, places = _blocks(group_indices.astype("int64").reshape((tokens * k, 1)), groups)
+    inputs = p.Gather(x, p.Div(members, sizes.maximum(k, 1)), axis=0)
+    chosen = _of(owners, weights, 3).astype(x.dtype)
+    y = (chosen @ inputs.swap_axes(1, 2)).swap_axes(1, 2) if transB else inputs @ chosen
+    y = y if bias is None else y + _of(owners, bias, 2).astype(x.dtype)[:, None]
+    return p.Gather(y.reshape((prod(members.shape), columns)), places.reshape((tokens, k)), axis=0)
+
+
 def _sized(x: Tensor, logits: Tensor, last_layer: Tensor) -> tuple[Tensor, Tensor]:
     """With the sizes that a tensor of [experts, hidden, ...] tells of."""
     experts, hidden = last_layer.shape[0], last_layer.shape[last_layer.axis(1)]

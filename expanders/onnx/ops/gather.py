@@ -7,7 +7,7 @@ from expanders import primitives as p
 from expanders.ir import shapes, sizes
 from expanders.ir.shapes import UNKNOWN_RANK, Shape
 from expanders.onnx.adapting import adapter
-from expanders.onnx.steps import part, shaped
+from expanders.onnx.steps import Switch, part, shaped, standard
 from expanders.ops import Count, Declined, Tensor, full, iota, where
 
 
@@ -76,3 +76,20 @@ def gather_nd(data: Tensor, indices: Tensor, *, batch_dims: Count = 0) -> Tensor
     data = data.source
     positions, depth = of_tuples(data.shape[: data.rank], indices, batch_dims)
     return taken(as_rows(data, depth), positions)
+
+
+@adapter("GatherND", dtypes=("data",), needs=("GatherND",))
+def gather_nd_by_wide_indices(data: Tensor, indices: Tensor, *, batch_dims: Count = 0) -> Tensor:
+    return standard("GatherND", data.source, indices.astype("int64"), batch_dims=batch_dims)
+
+
+@adapter("ReverseSequence", dtypes=("x",))
+def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: Switch = 1, time_axis: Switch = 0) -> Tensor:
+    x = x.source
+    if batch_axis == time_axis:
+        raise Declined("batch_axis and time_axis must differ")
+    grid = x.shape[: x.axis(1) + 1]
+    lengths = shaped(lengths, grid[batch_axis]).reshape((grid[batch_axis], *[1] * time_axis))
+    time = counting_along(time_axis, grid)
+    sources = where(time < lengths, lengths - 1 - time, time)
+    return taken(as_rows(x, 2), of_elements(grid, sources, time_axis))

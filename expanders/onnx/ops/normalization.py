@@ -1,14 +1,18 @@
 """The normalizations, and those that onnxruntime joins to a residual sum."""
 
-from typing import Literal, Optional
+from math import prod
+from typing import Any, Literal, Optional
 
 import expanders
+from expanders.ir import sizes
 from expanders.ir.shapes import UNKNOWN_RANK
-from expanders.onnx.adapting import Opset, adapter
+from expanders.onnx.adapting import Opset, Outputs, adapter
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import Switch, ours, shaped, standard, trailing
-from expanders.ops import Tensor, full, sqrt, where
+from expanders.onnx.steps import Switch, shaped, standard, trailing
+from expanders.ops import Declined, Positive, Tensor, full, sqrt, where
 from expanders.ops.moments import Statistics, moments
+from expanders.ops.scaling import scaled_length
+from expanders.ops.stable import is_half
 
 # An attr holds a float32, and so do the defaults.
 _EPSILON = 9.999999747378752e-06
@@ -93,33 +97,55 @@ def _per_channel(x: Tensor, *vectors: Tensor) -> list[Tensor]:
     return [shaped(each, x.shape[x.axis(1)]) for each in vectors]
 
 
+def _spread(x: Tensor, scale: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    scale, bias = (each.reshape((*each.shape, *(1,) * (x.rank - 2))) for each in _per_channel(x, scale, bias))
+    return scale, bias
+
+
+def _for_each_channel(x: Tensor, vector: Tensor, num_groups: int, opset: int) -> Tensor:
+    """Before opset 21, there is one scale and one bias a group."""
+    channels = x.shape[x.axis(1)]
+    if not sizes.agree(channels // num_groups * num_groups, channels):
+        raise Declined(f"{channels} channels do not split into num_groups={num_groups}")
+    if opset >= 21:
+        return shaped(vector, channels)
+    return (
+        shaped(vector, num_groups)[:, None]
+        .broadcast_to((num_groups, channels // num_groups))
+        .reshape((channels,))
+    )
+
+
+@adapter("GroupNormalization", needs=("GroupNormalization",))
+def group_normalization_by_channel(
+    x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: Positive, opset: Opset, **attrs: Any
+) -> Tensor:
+    vectors = [_for_each_channel(x, each, num_groups, opset) for each in (scale, bias)]
+    return standard("GroupNormalization", x, *vectors, num_groups=num_groups, **attrs)
+
+
 @adapter("GroupNormalization")
 def group_normalization(
     x: Tensor,
     scale: Tensor,
     bias: Tensor,
     *,
-    num_groups: int,
+    num_groups: Positive,
     epsilon: float = _EPSILON,
     stash_type: StashType = 1,
     opset: Opset,
 ) -> Tensor:
-    if opset < 21 and num_groups > 0:
-        # There is one scale and one bias a group.
-        channels = x.shape[x.axis(1)]
-        scale, bias = (
-            shaped(each, num_groups)[:, None]
-            .broadcast_to((num_groups, channels // num_groups))
-            .reshape((channels,))
-            for each in (scale, bias)
-        )
-    return ours("GroupNorm", x, *_per_channel(x, scale, bias), num_groups=num_groups, eps=epsilon)
+    scale, bias = _spread(x, *[_for_each_channel(x, each, num_groups, opset) for each in (scale, bias)])
+    groups = x.reshape((x.shape[0], num_groups, x.shape[1] // num_groups * prod(x.shape[2:])))
+    neutral = [full((num_groups,), each, x.dtype) for each in (1, 0)]
+    return (
+        standard("InstanceNormalization", groups, *neutral, epsilon=epsilon).reshape(x.shape) * scale + bias
+    )
 
 
 @adapter("InstanceNormalization")
 def instance_normalization(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = _EPSILON) -> Tensor:
-    scale, bias = (each.reshape((*each.shape, *(1,) * (x.rank - 2))) for each in _per_channel(x, scale, bias))
-    return layer_normalization(x, scale, bias, axis=2, epsilon=epsilon)[0]
+    return layer_normalization(x, *_spread(x, scale, bias), axis=2, epsilon=epsilon)[0]
 
 
 @adapter("BatchNormalization", dtypes=("x", "mean", "variance"))
@@ -133,21 +159,36 @@ def batch_normalization(
     epsilon: float = _EPSILON,
     momentum: float = 0.8999999761581421,
     training_mode: Switch = 0,
+    spatial: Switch = 1,
+    opset: Opset,
+    outputs: Outputs,
 ) -> tuple[Tensor, ...]:
-    scale, bias, mean, variance = _per_channel(x, scale, bias, mean, variance)
-    if not training_mode:
-        return (expanders.expand_batchnorm(x, scale, bias, mean, variance, epsilon=epsilon)[0],)
+    """The saved mean and variance of opsets before 14 are declined."""
+    shape, vectors = x.shape, (scale, bias, mean, variance)
+    if x.rank == 1 or not spatial:
+        # Each element of a sample is then a channel.
+        x = x.reshape((shape[0], prod(shape[1:])))
+        vectors = (*[each.reshape(x.shape[1:]) for each in vectors],)
+    if not (training_mode if opset >= 14 else outputs > 1):
+        return (expanders.expand_batchnorm(x, *_per_channel(x, *vectors), epsilon=epsilon)[0].reshape(shape),)
     # Our BatchNorm writes its running variance, and makes it unbiased. ONNX's does neither.
-    batch_mean, _, batch_variance = moments(x, (0, *range(2, x.rank)))
-    batch = [each.reshape(mean.shape) for each in (batch_mean, batch_variance)]
-    y = expanders.expand_batchnorm(x, scale, bias, *batch, epsilon=epsilon)[0]
-    return y, *(old * momentum + new * (1 - momentum) for old, new in zip((mean, variance), batch))
+    batch = Statistics(x, (0, *range(2, x.rank)), epsilon, guarded=False)
+    scale, bias = _spread(x, *vectors[:2])
+    pairs = (mean, batch.mean), (variance, batch.variance)
+    running = [old * momentum + new.reshape(old.shape) * (1 - momentum) for old, new in pairs]
+    return (batch.normal * scale + bias).reshape(shape), *running
 
 
 @adapter("LpNormalization")
 def lp_normalization(x: Tensor, *, axis: int = -1, p: Literal[1, 2] = 2) -> Tensor:
     x = trailing(x, axis)
-    norm = abs(x).sum(axis) if p == 1 else sqrt((x * x).sum(axis))
+    if is_half(x):
+        # Scaled, no element is past 4, and a mean cannot overflow.
+        length, scale = scaled_length(x, axis)
+        x = x * scale
+        x, norm = (x / x.count(axis), abs(x).mean(axis)) if p == 1 else (x, length)
+    else:
+        norm = abs(x).sum(axis) if p == 1 else sqrt((x * x).sum(axis))
     return where(norm == 0, 0, x / norm)
 
 
@@ -156,5 +197,10 @@ def mean_variance_normalization(
     x: Tensor, *, axes: tuple[int, ...] = (0, 2, 3), epsilon: float = 9.999999717180685e-10
 ) -> Tensor:
     x = trailing(x, *axes or (0,))
+    if is_half(x):
+        # float16 may hold the standard deviation where it cannot hold the variance.
+        rows = Statistics(x, x.axes(axes or None), 2.0**-48)
+        deviation = rows.variance_factors[0]
+        return where(deviation == 0, 0, rows.normal * (deviation / (deviation + epsilon)))
     _, centred, variance = moments(x, x.axes(axes or None))
     return centred / (sqrt(variance) + epsilon)

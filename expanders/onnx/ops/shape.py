@@ -10,7 +10,7 @@ from expanders.ir.arrays import Data
 from expanders.ir.shapes import UNKNOWN_RANK
 from expanders.ir.slices import END
 from expanders.onnx.adapting import AS_COMPUTED, Outputs, adapter
-from expanders.onnx.steps import PartlyKnown, Switch, array, known, part, shaped, trailing
+from expanders.onnx.steps import PartlyKnown, Switch, array, known, part, shaped, standard, trailing
 from expanders.ops import Declined, Ints, Positive, Tensor, concat, full, iota
 
 # Exporters write these for "to the end".
@@ -20,6 +20,12 @@ _LARGEST_INTEGERS = (2**31 - 1, END)
 @adapter("Shape")
 def shape_of(x: Tensor, *, start: int = 0, end: Optional[int] = None) -> Tensor:
     return array(x.shape[: x.rank][start:end], "int64")
+
+
+@adapter("Shape", needs=("Shape", "Slice"))
+def part_of_shape(x: Tensor, *, start: int = 0, end: int = END) -> Tensor:
+    """Before opset 15, Shape gives every size. This needs no rank."""
+    return standard("Slice", standard("Shape", x.source), starts=(start,), ends=(end,))
 
 
 @adapter("Size")
@@ -79,7 +85,7 @@ def squeeze(x: Tensor, *, axes: Optional[Ints] = None) -> Tensor:
 def unsqueeze(x: Tensor, *, axes: Ints) -> Tensor:
     x = (
         trailing(x, *[min(axis + 1, -1) if axis < 0 else axis for axis in axes])
-        if min(axes) != -1
+        if min(axes, default=-1) != -1
         else trailing(x)
     )
     rank, old = x.rank + len(axes), iter(x.shape)
