@@ -85,15 +85,21 @@ def group_query_attention(
     positions = earlier + steps
 
     if key is None or value is None:
-        packed = split_heads(_defused(query, count), num_heads + 2 * kv_num_heads)
-        qk, v = packed[:, :-kv_num_heads], packed[:, -kv_num_heads:]
-        q, k = qk[:, :num_heads], qk[:, num_heads:]
+        packed = split_heads(_with_finite_padding(query, count), num_heads + 2 * kv_num_heads)
+        qk, v = packed.split((num_heads + kv_num_heads, kv_num_heads), 1)
+        q, k = qk.split((num_heads, kv_num_heads), 1)
     else:
         q, qk = split_heads(query, num_heads), None
         # As many as there are queries; or none, in a layer that only reads another's cache.
         key = shaped(key, batch, None, kv_num_heads * q.shape[3])
-        k, v = (split_heads(_defused(each, count), kv_num_heads) for each in (key, shaped(value, *key.shape)))
+        k, v = (
+            split_heads(_with_finite_padding(each, count), kv_num_heads)
+            for each in (key, shaped(value, *key.shape))
+        )
     new_keys, size = k.shape[2:]
+    # The model builder gives the size of a cache's heads a name. tract joins them only to heads of that
+    # name, but takes a slice's word for it; and the new heads are the cheaper to slice.
+    stored_size = size if past_key is None else (past_key := shaped(past_key.source, *[None] * 4)).shape[3]
 
     if q_norm_weight is not None and k_norm_weight is not None:
         q = _normalized(q, q_norm_weight, q_norm_epsilon or qk_norm_epsilon)
@@ -113,16 +119,19 @@ def group_query_attention(
             q = rotated(q, cos, sin, rotary_interleaved)
             k = rotated(k, part(cos, 1, 0, new_keys), part(sin, 1, 0, new_keys), rotary_interleaved)
         else:
-            qk = rotated(qk, cos, sin, rotary_interleaved)
-            q, k = qk[:, :num_heads], qk[:, num_heads:]
+            qk = _of_size(rotated(qk, cos, sin, rotary_interleaved), stored_size)
+            q, k = qk.split((num_heads, kv_num_heads), 1)
 
     held, columns, present = steps, None, (k, v)
     if past_key is not None and past_value is not None:
-        past_key = shaped(past_key.source, batch, kv_num_heads, None, None)
-        pasts = past_key, shaped(past_value.source, *past_key.shape)
-        # The model builder gives the size of a cache's heads a name. tract joins them only to heads of that
-        # name, but takes a slice's word for it; and the new heads are the cheaper to slice.
-        q, k, v = (_of_size(each, past_key.shape[3]) for each in (q, k, v))
+        past_key = shaped(past_key, batch, kv_num_heads, None, None)
+        past_value = shaped(past_value.source, *past_key.shape)
+        blank = full((batch, kv_num_heads, 1, size), 0, past_key.dtype)
+        q, k, v, blank = (_of_size(each, stored_size) for each in (q, k, v, blank))
+        # With the past last, where an entry stands does not depend on the past's length.
+        entries = [
+            concat([new.astype(past.dtype), blank, past], 2) for new, past in ((k, past_key), (v, past_value))
+        ]
         capacity, kept = past_key.shape[2], earlier + (length - new_keys)
         taken = new_keys if query_seqlens is None else count
         if sliding_window_cache:
@@ -130,18 +139,20 @@ def group_query_attention(
                 raise Declined(f"past_key has {capacity} slots, fewer than local_window_size")
             before, after = (_evicted(each, capacity, local_window_size) for each in (kept, last_key + 1))
             slots = iota(capacity) + (after - before)
-            present = _appended(pasts, (k, v), _sources(slots, kept - before, count, k))
+            present = _gathered(entries, _sources(slots, kept - before, count, k))
             # The first queries may need keys that the step evicts.
             slots = iota(capacity + new_keys)
-            held, (k, v) = slots + before, _appended(pasts, (k, v), _sources(slots, kept - before, count, k))
+            held, (k, v) = slots + before, _gathered(entries, _sources(slots, kept - before, count, k))
         else:
             # The cache either grows to the total length, or is a buffer that is already longer.
-            held = _count_to(maximum(total, full((), capacity, "int32")))
+            end = total.astype("int64")
+            held = _count_to(maximum(end, full((), capacity, "int64")))
             if not isinstance(capacity, int):
                 # Each layer's may have another length. All can share the work for the slots in use, and for
                 # one more that stands for the rest.
-                held, columns = _count_to(total + 1), minimum(held, total)
-            k, v = present = _appended(pasts, (k, v), _spread(_sources(held, kept, taken, k), columns, 2))
+                held, columns = _count_to(end + 1), minimum(held, end)
+            held = held.astype("int32")
+            k, v = present = _gathered(entries, _spread(_sources(held, kept, taken, k), columns, 2))
     held = held[:, None, None] if held.rank == 2 else held
 
     last = (minimum(positions, last_key) if causal else last_key)[:, None, :, None]
@@ -175,7 +186,7 @@ def _by_row(lengths: Tensor, batch: int) -> Tensor:
     return lengths.astype("int32").reshape((batch, 1))
 
 
-def _defused(x: Tensor, count: Tensor) -> Tensor:
+def _with_finite_padding(x: Tensor, count: Tensor) -> Tensor:
     """[batch, length, hidden], with 0 for whatever in its padding a weight of 0 would not cancel.
 
     Other padding stays, since the kernel caches it.
@@ -199,7 +210,7 @@ def _of_size(heads: Tensor, size: int) -> Tensor:
 
 
 def _count_to(end: Tensor) -> Tensor:
-    return standard("Range", full((), 0, "int64"), end.astype("int64"), full((), 1, "int64")).astype("int32")
+    return standard("Range", full((), 0, "int64"), end, full((), 1, "int64"))
 
 
 def _spread(x: Tensor, columns: Optional[Tensor], axis: int) -> Tensor:
@@ -213,23 +224,16 @@ def _evicted(tokens: Tensor, capacity: int, window: int) -> Tensor:
 
 
 def _sources(slots: Tensor, kept: Tensor, taken: Union[Tensor, int], new: Tensor) -> Tensor:
-    """Where `_appended` finds each slot's entry: `kept` of the past, then `taken` new ones, then zeros."""
+    """Where each slot's entry stands. They hold `kept` of the past, then `taken` new ones, then zeros."""
     batch, heads, length, _ = new.shape
     beyond = slots - kept
     sources = where(beyond < 0, slots + (length + 1), where(beyond < taken, beyond, length))
     return sources.astype("int64")[:, None, :, None].broadcast_to((batch, heads, slots.shape[-1], 1))
 
 
-def _appended(
-    pasts: tuple[Tensor, Tensor], news: tuple[Tensor, Tensor], sources: Tensor
-) -> tuple[Tensor, Tensor]:
-    """With the past last, where an entry stands does not depend on the past's length."""
-
-    def gathered(past: Tensor, new: Tensor) -> Tensor:
-        entries = concat([new.astype(past.dtype).pad((0, 0, 0, 0), (0, 0, 1, 0)), past], axis=2)
-        return shaped(standard("GatherND", entries, sources, batch_dims=2), *sources.shape[:3], past.shape[3])
-
-    return gathered(pasts[0], news[0]), gathered(pasts[1], news[1])
+def _gathered(entries: list[Tensor], sources: Tensor) -> tuple[Tensor, Tensor]:
+    k, v = (standard("GatherND", each, sources, batch_dims=2) for each in entries)
+    return k, v
 
 
 def _columns(bias: Tensor, positions: Tensor) -> Tensor:
