@@ -361,15 +361,15 @@ class Writer:
             # onnxruntime must be told that a Loop's counter and condition are scalars.
             shown = dims if is_top or not dims else None
             return ValueInfoProto(name=name, type=protos.type_proto(tensor.dtype, shown))
-        if is_top and tensor.dtype and protos.dtype_of(stated.type) not in ("", tensor.dtype):
-            raise Declined(
-                f"{brief(name)} is declared as {protos.dtype_of(stated.type)}, and would be {tensor.dtype}"
-            )
+        stated_dtype = protos.dtype_of(stated.type)
+        is_narrowed = (stated_dtype, tensor.dtype) == ("int64", "int32") and self._target.narrows_indices
+        if is_top and tensor.dtype and stated_dtype not in ("", tensor.dtype) and not is_narrowed:
+            raise Declined(f"{brief(name)} is declared as {stated_dtype}, and would be {tensor.dtype}")
         declared = ValueInfoProto()
         declared.CopyFrom(stated)
         declared.name, stated_dims = name, protos.dims_of(stated.type)
-        if (protos.dtype_of(stated.type), tensor.dtype) == ("int64", "int32"):
-            declared.type.tensor_type.elem_type = protos.elem_type_of("int32")  # It has been narrowed.
+        if is_narrowed:
+            declared.type.tensor_type.elem_type = protos.elem_type_of("int32")
         if not is_top or numbers is None or not stated.type.HasField("tensor_type"):
             return declared
         if stated_dims is None or len(stated_dims) != len(numbers):
