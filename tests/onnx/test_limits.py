@@ -79,7 +79,7 @@ def as_int32(feed):
 
 
 @needs_shared
-@pytest.mark.parametrize("name", ["bert-23", "resnet-23"])
+@pytest.mark.parametrize("name", [folder.name for folder in whole_models.folders("standard")])
 def test_a_model_is_legal_and_right_on_a_strict_chip(name, tmp_path):
     folder = whole_models.MODELS / "standard" / name
     feed, wanted = whole_models.samples(folder)[0]
