@@ -1,4 +1,4 @@
-"""The speed figures of docs/performance.md. Each is a ratio, its two sides taking turns.
+"""The speed figures in benchmarks/README.md. Each is a ratio, its two sides taking turns.
 
 python benchmarks/speed.py [throughput] [startup] [lines] [memory]
 

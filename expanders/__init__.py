@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from importlib import import_module
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Not typing's: the command sets the garbage collector up before it imports anything large.
 TYPE_CHECKING = False

@@ -1,4 +1,4 @@
-"""Sweeps every elementwise op and writes the table in docs/accuracy.md. It exits 1 past a bound."""
+"""Sweeps every elementwise op and writes the table in README.md here. It exits 1 past a bound."""
 
 import argparse
 import math
@@ -11,7 +11,7 @@ from pathlib import Path
 from .formulas import FORMULAS
 from .sweep import BOUNDS, DTYPES, TARGETS, Effort, sweep
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "accuracy.md"
+PAGE = Path(__file__).with_name("README.md")
 TABLE = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- end of table -->)", re.DOTALL)
 DENSE = Effort(per_binade=256, per_middle_binade=2**14, half_stride=1, worst=8, spread=24)
 # An op of many inputs is swept once for each, and is mostly arithmetic.
