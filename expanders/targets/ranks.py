@@ -47,7 +47,8 @@ def within_rank(node: Node, most: int, operands: Sequence[Tensor], attrs: Attrs)
     if primitive is p.Transpose:
         return _transposed(operands[0], [axis % len(node.shape) for axis in attrs["perm"]], most)
     if primitive is p.StandardNormal:
-        return p.StandardNormal(**{**attrs, "shape": (prod(node.shape),)})
+        noise: Tensor = p.StandardNormal(**{**attrs, "shape": (prod(node.shape),)})
+        return noise
     return None
 
 

@@ -37,6 +37,7 @@ def comes_out(name, primitives):
     return True
 
 
+@pytest.mark.sweep
 def test_every_piece_of_advice_is_true_and_the_best_one_is_counted(tmp_path):
     report = json.loads(
         gkernel("ops", "--json", "--target", save(tmp_path / "t.json", {"primitives": FEW})).stdout
