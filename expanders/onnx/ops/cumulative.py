@@ -4,7 +4,9 @@ from typing import Any, Callable
 
 from expanders import primitives as p
 from expanders.ir import sizes
+from expanders.ir.slices import END
 from expanders.onnx.adapting import adapter, type_rule
+from expanders.onnx.ops.shape import slice_of
 from expanders.onnx.steps import Switch, part, trailing
 from expanders.ops import Tensor, concat, exp, full, log1p, maximum, where
 from expanders.primitives.constants import assume
@@ -20,9 +22,14 @@ def powers_of_two_below(size: int) -> list[int]:
     return [2**power for power in range(_LONGEST_AXIS.bit_length()) if 2**power < limit]
 
 
+def _between(x: Tensor, axis: int, start: int, end: int) -> Tensor:
+    """Clamped to a free size too."""
+    return slice_of(x, starts=(start,), ends=(end,), axes=(axis,))
+
+
 def apart(x: Tensor, axis: int, distance: int) -> tuple[Tensor, Tensor]:
     """The earlier and the later element of each pair that is this far apart. There may be none."""
-    earlier, later = along(x, axis, slice(-distance)), along(x, axis, slice(distance, None))
+    earlier, later = _between(x, axis, 0, -distance), _between(x, axis, distance, END)
     return assume(earlier, later.shape), later
 
 
@@ -32,7 +39,7 @@ def scanned(x: Tensor, axis: int, combine: Callable[[Tensor, Tensor, int], Tenso
     With a free size, the steps that reach past the axis only copy it.
     """
     for distance in powers_of_two_below(x.shape[axis]):
-        done = along(x, axis, slice(distance))
+        done = _between(x, axis, 0, distance)
         x = assume(concat([done, combine(*apart(x, axis, distance), distance)], axis), x.shape)
     return x
 

@@ -8,6 +8,7 @@ from typing import Any, Callable, Literal, Optional
 
 from expanders import primitives as p
 from expanders.ir import dtypes, sizes
+from expanders.ir.shapes import UNKNOWN_RANK
 from expanders.onnx.adapting import adapter, type_rule
 from expanders.onnx.ops.cumulative import apart, powers_of_two_below, scanned
 from expanders.onnx.ops.gather import as_rows, counting_along, of_elements, of_one_rank, of_tuples, taken
@@ -118,6 +119,10 @@ def _declare(write: Write, *needs: str) -> None:
     def scatter_nd(
         data: Tensor, indices: Tensor, updates: Tensor, *, reduction: Reduction = "none"
     ) -> Tensor:
+        if updates.shape != UNKNOWN_RANK:
+            # The ranks tell how long a tuple is.
+            listed = indices.rank - 1
+            indices = shaped(indices, *[None] * listed, listed + data.rank - updates.rank)
         positions, depth = of_tuples(data.shape[: data.rank], indices)
         return _written(write, data, depth, positions, updates, reduction)
 
