@@ -16,7 +16,7 @@ from expanders.ir.rewrite import inline, keep, rewrite
 from expanders.ir.tensor import Tensor
 from expanders.ir.whole import WholeOp
 from expanders.onnx.nodes import Frame, OnnxOp, onnx_op
-from expanders.onnx.steps import array, shaped
+from expanders.onnx.steps import array, shaped, standard
 from expanders.ops import concat
 from expanders.support.errors import Declined
 
@@ -118,10 +118,18 @@ class _Repeated(WholeOp):
                 results = [*states, *empty]
             elif "Loop" in has and (type(self.length) is int or "Shape" in has or "Scan" not in has):
                 # Unlike Scan, it can run no step at all.
-                op, inputs = "Loop", [array(self.length, "int64"), None, *states]
+                # Its condition may be left out only where a state follows.
+                goes_on = None if states else array(True, "bool")
+                op, inputs = "Loop", [array(self.length, "int64"), goes_on, *states]
                 results = self._kept(
                     op, inputs, {}, self._indexed(sequences), [*sequences, *captured], target
                 )
+                if isinstance(self.length, sizes.Size):
+                    # With no step, a runtime has nothing to learn the stacked results' other sizes from.
+                    stacked = results[self.states :]
+                    results[self.states :] = [
+                        standard("Reshape", y, shape=y.shape, allowzero=1) for y in stacked
+                    ]
             elif "Scan" in has:
                 attrs = {"num_scan_inputs": len(sequences)}
                 results = self._kept("Scan", [*states, *sequences], attrs, self.step, captured, target)

@@ -8,7 +8,7 @@ import pytest
 from expanders import Declined
 from expanders.onnx import expand_model
 
-from .models import Weight, assert_expands, assert_same, floats, integers, one_node, run, value
+from .models import Weight, assert_expands, assert_same, floats, integers, one_node, op_types, run, value
 
 MOE, QMOE = "com.microsoft.MoE", "com.microsoft.QMoE"
 HIDDEN, INNER = 32, 64
@@ -50,10 +50,12 @@ def test_half_precision():
     assert_expands(*one_node(MOE, mixture((6,), 4, 2, "float16"), k=2, **SWIGLU))
 
 
-def test_any_count_of_tokens_and_any_routing():
+@pytest.mark.parametrize("without", [[], ["Loop"]])
+def test_any_count_of_tokens_and_any_routing(without):
     """With ties, and with all the tokens but a few sent to the same experts."""
     model, _ = one_node(MOE, mixture((1,), 6), k=2)
-    expanded = expand_model(model)
+    expanded = expand_model(model, without=without)
+    assert ("Loop" in op_types(expanded)) != bool(without)
     for tokens in range(1, 30):
         for logits in (integers(3, tokens, 6), floats(tokens, 6) + np.arange(6)):
             feed = {"x0": floats(tokens, HIDDEN), "x1": logits.astype("float32")}
@@ -151,7 +153,7 @@ def test_activations_that_only_a_gpu_has(attrs, formula):
 @pytest.mark.parametrize(("tokens", "most_copies"), [(1, 2), (300, 2 * 16)])
 def test_a_token_pays_for_its_own_experts_and_a_prompt_for_few_copies(tokens, most_copies):
     model, feed = one_node(MOE, mixture((tokens,), 16), k=2)
-    expanded = expand_model(model)
+    expanded = expand_model(model, without="Loop")
     first = next(node for node in expanded.graph.node if node.op_type == "MatMul")
     expanded.graph.output.extend(value(name) for name in first.input)
     _, matrices, columns = run(expanded, feed)

@@ -4,12 +4,14 @@ The tokens are sorted into blocks of one size, each for one expert, whose weight
 token makes a block for each of its experts, and the longest prompt at most two for each expert there is.
 """
 
+from functools import wraps
 from math import inf, prod
-from typing import Annotated, Any, Callable, Literal, Optional
+from typing import Annotated, Any, Callable, Literal, NamedTuple, Optional
 
 from expanders import primitives as p
 from expanders.ir import sizes
 from expanders.onnx.adapting import adapter
+from expanders.onnx.loops import scan
 from expanders.onnx.ops.packed import Bits, unpacked
 from expanders.onnx.protos import MICROSOFT
 from expanders.onnx.steps import Number, Switch, refused, shaped, standard, standard_results
@@ -17,11 +19,34 @@ from expanders.ops import Declined, Positive, Tensor, full, iota, maximum, minim
 
 Activation = Literal["relu", "relu2", "gelu", "silu", "identity", "swiglu", "geglu"]
 OfSmallFloats = Annotated[Optional[Tensor], refused("quantize the experts to integers")]
-# Takes the blocks' experts, and their tokens as [blocks, features, tokens].
+# Takes the blocks' experts, and their tokens as [blocks, tokens, features].
 Layer = Callable[[Tensor, Tensor], Tensor]
 
 
-@adapter("MoE", MICROSOFT)
+class Routed(NamedTuple):
+    """`chosen` and `shares` are [tokens, k]."""
+
+    x: Tensor
+    chosen: Tensor
+    shares: Tensor
+    experts: int
+    network: Layer
+
+
+def _mixture(op_type: str) -> Callable[[Callable[..., Routed]], None]:
+    """Declares an op by its routing. A target that has Loop holds one block's weights at a time."""
+
+    def declare(route: Callable[..., Routed]) -> None:
+        def expansion(in_turns: bool) -> Callable[..., Tensor]:
+            return wraps(route)(lambda *inputs, **attrs: _mixed(route(*inputs, **attrs), in_turns))
+
+        adapter(op_type, MICROSOFT)(expansion(in_turns=False))
+        adapter(op_type, MICROSOFT, needs=("Loop", "Range", "Shape"))(expansion(in_turns=True))
+
+    return declare
+
+
+@_mixture("MoE")
 def mixture_of_experts(
     x: Tensor,
     router_probs: Tensor,
@@ -41,11 +66,15 @@ def mixture_of_experts(
     swiglu_fusion: Literal[0, 1, 2] = 0,
     swiglu_limit: Number = inf,
     swiglu_limit_after_activation: Switch = 0,
-) -> Tensor:
+) -> Routed:
     """Only the chosen experts' weights are gathered and multiplied."""
 
     def layer(weights: Tensor, bias: Optional[Tensor]) -> Layer:
-        return _linear(lambda experts: _of(experts, weights, 3).floating(), bias)
+        def product(experts: Tensor, x: Tensor) -> Tensor:
+            """The tokens are transposed, so that the weights need not be."""
+            return (_of(experts, weights, 3).floating() @ x.swap_axes(1, 2)).swap_axes(1, 2)
+
+        return _with_bias(product, bias)
 
     network = _network(
         layer(fc1_experts_weights, fc1_experts_bias),
@@ -61,10 +90,10 @@ def mixture_of_experts(
         shares = standard("Softmax", best, axis=-1)
     else:
         shares = standard("GatherElements", standard("Softmax", logits, axis=-1), chosen, axis=1)
-    return _mixture(x, chosen, shares, logits.shape[1], network)
+    return Routed(x, chosen, shares, logits.shape[1], network)
 
 
-@adapter("QMoE", MICROSOFT)
+@_mixture("QMoE")
 def quantized_mixture_of_experts(
     x: Tensor,
     router_probs: Tensor,
@@ -105,14 +134,13 @@ def quantized_mixture_of_experts(
     quant_type: Literal["int"] = "int",
     weights_prepacked: Literal[-1, 0] = -1,
     accuracy_level: int = 0,
-) -> Tensor:
-    """Of integers in the CPU's layout, which stay packed until their expert is chosen."""
+) -> Routed:
+    """Of integers in the CPU's layout, which are stored a byte each: Gather has no narrower type."""
 
     def layer(
         packed: Tensor, scales: Tensor, bias: Optional[Tensor], zeros: Optional[Tensor], bits: Optional[int]
     ) -> Layer:
-        bits = bits or expert_weight_bits
-        return _linear(lambda experts: _dequantized(experts, packed, scales, zeros, bits, block_size), bias)
+        return _with_bias(_quantized(packed, scales, zeros, bits or expert_weight_bits, block_size), bias)
 
     third = None
     if fc3_experts_weights is not None:
@@ -139,7 +167,7 @@ def quantized_mixture_of_experts(
         if normalize_routing_weights:
             total = shares.sum(1)
             shares = shares / where(total == 0, 1, total)
-    return _mixture(x, chosen, shares, logits.shape[1], network)
+    return Routed(x, chosen, shares, logits.shape[1], network)
 
 
 @adapter("GroupedMatMul")
@@ -178,31 +206,39 @@ def _top(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return best, (experts - 1) - from_the_end
 
 
-def _mixture(x: Tensor, chosen: Tensor, shares: Tensor, experts: int, network: Layer) -> Tensor:
-    """`chosen` and `shares` are [tokens, k]."""
+def _mixed(routed: Routed, in_turns: bool) -> Tensor:
+    x, chosen, shares, experts, network = routed
     (tokens, k), hidden = chosen.shape, x.shape[-1]
-    owners, members, places = _blocks(chosen, experts)
+    if in_turns and isinstance(tokens, int):
+        raise Declined("a model of fixed sizes is to have no loop")
+    owners, members, places = _blocks(chosen, experts, in_turns)
     inputs = p.Gather(x.reshape((tokens, hidden)), members, axis=0)
-    # The tokens are transposed, so that the weights need not be.
-    outputs = network(owners, inputs.swap_axes(1, 2)).swap_axes(1, 2)
-    results = p.Gather(outputs.reshape((prod(members.shape), hidden)), places, axis=0)
-    return (shares.reshape((tokens, 1, k)) @ results).reshape(x.shape)
+    if in_turns:
+        _, (outputs,) = scan(lambda _, block: ([], [network(*block)]), [], [owners[:, None], inputs[:, None]])
+    else:
+        outputs = network(owners, inputs)
+    rows = outputs.reshape((prod(members.shape), hidden))
+    return (shares.reshape((tokens, 1, k)) @ p.Gather(rows, places, axis=0)).reshape(x.shape)
 
 
-def _blocks(chosen: Tensor, experts: int) -> tuple[Tensor, Tensor, Tensor]:
+def _blocks(chosen: Tensor, experts: int, exactly: bool = False) -> tuple[Tensor, Tensor, Tensor]:
     """Each block's expert; its tokens, as [blocks, size]; and where among them all each choice stands.
 
-    A place that is left over holds token 0, and its result is not read.
+    A place that is left over holds token 0, and its result is not read. Unless there are to be
+    `exactly` the blocks that this routing needs, there are as many as any could.
     """
     tokens, k = chosen.shape
     choices = tokens * k
     size = sizes.maximum((choices + experts - 1) // experts, 1)
-    # Each expert may leave one block all but empty.
-    count = (choices + experts * (size - 1)) // size
     is_chosen = (chosen[..., None] == iota(experts, "int64")).astype("int64").sum(1, keep_dims=False)
     needed = p.Div(is_chosen.sum(0) + (size - 1), size)
     ends = p.CumSum(needed, axis=1)
-    owners = (ends <= iota(count, "int64")[:, None]).astype("int64").sum(1, keep_dims=False)
+    # Each expert may leave one block all but empty.
+    blocks = iota((choices + experts * (size - 1)) // size, "int64")
+    if exactly:
+        blocks = standard("Range", full((), 0, "int64"), ends[0, -1], full((), 1, "int64"))
+    (count,) = blocks.shape
+    owners = (ends <= blocks[:, None]).astype("int64").sum(1, keep_dims=False)
     queued = (ends - needed) * size + (p.CumSum(is_chosen, axis=0) - is_chosen)
     places = standard("GatherElements", queued, chosen, axis=1)
     askers = iota(tokens, "int64")[:, None].broadcast_to(chosen.shape)
@@ -220,33 +256,35 @@ def _of(experts: Tensor, stored: Tensor, rank: int) -> Tensor:
     return p.Gather(shaped(stored.source, *[None] * rank), experts, axis=0)
 
 
-def _dequantized(
-    experts: Tensor, packed: Tensor, scales: Tensor, zeros: Optional[Tensor], bits: int, block_size: int
-) -> Tensor:
-    packed = _of(experts, packed, 3)
-    count, rows, columns = *packed.shape[:2], packed.shape[2] * 8 // bits
-    blocks = scales.shape[2] if scales.rank == 3 else 1
+def _quantized(packed: Tensor, scales: Tensor, zeros: Optional[Tensor], bits: int, block_size: int) -> Layer:
+    """The weights are repacked with their rows last, along which a runtime broadcasts the scales fastest."""
+    total, rows, stored = (packed := shaped(packed, None, None, None)).shape
+    columns, blocks = stored * 8 // bits, scales.shape[2] if scales.rank == 3 else 1
     if not sizes.agree(scales.shape[1], rows):
         raise Declined("its weights are packed for a GPU; build the model with qmoe_weights_prepacked=0")
-    if not sizes.agree(
-        blocks * (block_size if scales.rank == 3 and block_size > 0 else columns // blocks), columns
-    ):
+    size = block_size if scales.rank == 3 and block_size > 0 else columns // blocks
+    if not sizes.agree(blocks * size, columns):
         raise Declined(f"{columns} columns are not {blocks} blocks of block_size={block_size}")
-    numbers = unpacked(packed, bits, columns, centred=zeros is None).floating()
-    numbers = numbers.reshape((count, rows, blocks, columns // blocks))
-    if zeros is not None:
-        zeros = unpacked(_of(experts, zeros, scales.rank), bits, scales.shape[-1])
-        numbers = numbers - zeros.floating().reshape((count, rows, blocks, 1))
-    steps = _of(experts, scales, scales.rank).floating().reshape((count, rows, blocks, 1))
-    return (numbers * steps).reshape((count, rows, columns))
+
+    def repacked(x: Tensor, each: int) -> Tensor:
+        return x.reshape((total, rows, blocks, each)).transpose((0, 2, 3, 1))
+
+    numbers = repacked(unpacked(packed, bits, columns, centred=zeros is None), size)
+    steps = repacked(scales.source, 1)
+    offsets = None if zeros is None else repacked(unpacked(zeros, bits, scales.shape[-1]), 1)
+
+    def product(experts: Tensor, x: Tensor) -> Tensor:
+        weights = _of(experts, numbers, 4).floating()
+        weights = weights if offsets is None else weights - _of(experts, offsets, 4).floating()
+        return x @ (weights * _of(experts, steps, 4).floating()).reshape((x.shape[0], columns, rows))
+
+    return product
 
 
-def _linear(weights_of: Callable[[Tensor], Tensor], bias: Optional[Tensor]) -> Layer:
-    def layer(experts: Tensor, x: Tensor) -> Tensor:
-        y = weights_of(experts) @ x
-        return y if bias is None else y + _of(experts, bias, 2).floating()[..., None]
-
-    return layer
+def _with_bias(product: Layer, bias: Optional[Tensor]) -> Layer:
+    if bias is None:
+        return product
+    return lambda experts, x: product(experts, x) + _of(experts, bias, 2).floating()[:, None]
 
 
 def _network(
@@ -259,7 +297,7 @@ def _network(
     def network(experts: Tensor, x: Tensor) -> Tensor:
         gate, up = first(experts, x), None if third is None else third(experts, x)
         if is_fused:
-            gate, up = (gate[:, ::2], gate[:, 1::2]) if fusion == 1 else gate.split(2, 1)
+            gate, up = (gate[..., ::2], gate[..., 1::2]) if fusion == 1 else gate.split(2, 2)
         if activation == "swiglu" and up is not None:
             return last(experts, _swiglu(gate, up, *swiglu))
         return last(
