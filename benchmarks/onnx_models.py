@@ -137,8 +137,8 @@ def in_tract(path: Path, names: list[str]) -> Callable[[Feed], list[Any]]:
     return lambda feed: [each.to_numpy() for each in runnable.run([feed[name] for name in names])]
 
 
-def check(name: str, folder: Path, arguments: argparse.Namespace) -> bool:
-    case, result = CASES[name], folder / "portable.onnx"
+def check(name: str, case: Case, folder: Path, arguments: argparse.Namespace) -> bool:
+    result = folder / "portable.onnx"
     path, opened = arguments.folder / case.path, partial(session, one_thread=arguments.one_thread)
     elapsed, mib = seconds_and_mib([GKERNEL, "expand", path, "-o", result, *case.options])
     onnx.checker.check_model(result, full_check=True)
@@ -173,12 +173,12 @@ def check(name: str, folder: Path, arguments: argparse.Namespace) -> bool:
     return passed
 
 
-def main() -> int:
+def main(cases: dict[str, Case], description: str) -> int:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", default=list(CASES))
+    parser.add_argument("names", nargs="*", default=list(cases))
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--one-thread", action="store_true")
     parser.add_argument("--tract", action="store_true")
@@ -186,11 +186,11 @@ def main() -> int:
     missed = []
     for name in arguments.names:
         with tempfile.TemporaryDirectory() as folder:
-            if not check(name, Path(folder), arguments):
+            if not check(name, cases[name], Path(folder), arguments):
                 missed.append(name)
     print(f"\nmissed a bound: {', '.join(missed)}" if missed else "\nevery model is within its bounds")
     return int(bool(missed))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(CASES, __doc__))

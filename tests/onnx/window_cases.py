@@ -147,7 +147,11 @@ def max_pool_with_indices(r):
 
 @case
 def average_pool(r):
-    return _pool(r, "AveragePool", 19, count_include_pad=1)
+    op, inputs, attrs = _pool(r, "AveragePool", 19, count_include_pad=1)
+    if "count_include_pad" in attrs and "ceil_mode" in attrs:
+        # With dilations too, ONNX's node tests are at odds with onnxruntime.
+        attrs.pop("dilations", None)
+    return op, inputs, attrs
 
 
 @case
@@ -272,7 +276,9 @@ def resize(r):
     if opset >= 18 and mode != "nearest" and r.random() < 0.5:
         attrs["antialias"] = 1
     if opset >= 18 and r.random() < 0.5:
-        attrs["axes"] = list(range(2, x.ndim))[:: r.choice([1, -1])]
+        attrs["axes"] = list(range(2, x.ndim))[
+            :: 1 if "tf_crop_and_resize" in attrs.values() else r.choice([1, -1])
+        ]
     else:
         sizes, scales, starts, ends = [*x.shape[:2], *sizes], [1, 1, *scales], [0, 0, *starts], [1, 1, *ends]
     absent = float32([]) if opset == 11 else None

@@ -26,6 +26,15 @@ def _widths(x: Tensor, pads: Sequence[Any], axes: Optional[Ints]) -> tuple[Tenso
     return x, [heads.get(at, 0) for at in range(x.rank)], [tails.get(at, 0) for at in range(x.rank)]
 
 
+def _cropped(x: Tensor, heads: Sequence[int], tails: Sequence[int]) -> Tensor:
+    for axis, size in enumerate(x.shape):
+        begin, end = sizes.maximum(-heads[axis], 0), size - sizes.maximum(-tails[axis], 0)
+        if sizes.surely_less(end, begin):
+            raise Declined("its negative pads take more than there is")
+        x = part(x, axis, begin, end)
+    return x
+
+
 def _continued(x: Tensor, axis: int, start: int, count: int, mode: str) -> list[Tensor]:
     """This many elements of x from `start` on, which lie beyond its ends."""
     if sizes.same(count, 0):
@@ -52,24 +61,20 @@ def pad(
     mode: PadMode = "constant",
     value: Number = 0,
 ) -> Tensor:
-    """Negative pads crop first, and the others continue what is left."""
+    """Negative pads crop, and a mode other than `constant` continues what they leave."""
     x, heads, tails = _widths(x, pads, axes)
-    for axis, size in enumerate(x.shape):
-        begin, end = sizes.maximum(-heads[axis], 0), size - sizes.maximum(-tails[axis], 0)
-        if sizes.surely_less(end, begin):
-            raise Declined(f"its pads take more than all of an input of shape {list(x.shape)}")
-        x = part(x, axis, begin, end)
-    heads, tails = ([sizes.maximum(width, 0) for width in each] for each in (heads, tails))
+    before, after = (tuple(sizes.maximum(width, 0) for width in each) for each in (heads, tails))
     if mode != "constant":
-        for axis, (size, head, tail) in enumerate(zip(x.shape, heads, tails)):
+        x = _cropped(x, heads, tails)
+        for axis, (size, head, tail) in enumerate(zip(x.shape, before, after)):
             x = concat(
                 [*_continued(x, axis, -head, head, mode), x, *_continued(x, axis, size, tail, mode)], axis
             )
         return x
     if filler is not None and filler.value is None:
-        return with_a_border(x, tuple(heads), tuple(tails), filler.reshape(()))
+        return _cropped(with_a_border(x, before, after, filler.reshape(())), heads, tails)
     number = value if filler is None else filler.value
-    return x.pad(heads, tails, number if x.dtype in dtypes.FLOATS else int(number))
+    return _cropped(x.pad(before, after, number if x.dtype in dtypes.FLOATS else int(number)), heads, tails)
 
 
 @type_rule("Pad")

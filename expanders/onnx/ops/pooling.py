@@ -69,8 +69,6 @@ def _pooling(
     """x with its rank, the windows, and the windows with the padding that the node asks for."""
     x = as_images(x, len(kernel_shape))
     stated = sliding(x.shape[2:], kernel_shape, auto_pad, pads, strides, dilations)
-    if auto_pad.startswith("SAME") and any(each.gap > 1 and each.taps > 1 for each in stated):
-        raise Declined(f"runtimes disagree on auto_pad={auto_pad} with dilations; state the pads")
     x, stated = from_the_first_window(x, stated, auto_pad)
     return x, _rounded_up(stated, ceil_mode and not auto_pad.startswith("SAME")), stated
 
@@ -182,12 +180,15 @@ def _summing_pools(sums: Sums, *needs: str) -> None:
         pads: Optional[Sizes] = None,
         strides: Optional[Steps] = None,
     ) -> Tensor:
-        """What `ceil_mode` adds beyond the padding never counts."""
+        """What `ceil_mode` adds past the padding counts only with `count_include_pad` and dilations.
+
+        ONNX's node tests count it there. Without dilations, PyTorch and onnxruntime settle it.
+        """
         x, windows, stated = _pooling(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
         factor: Optional[Tensor] = None
         for each, own in zip(windows, stated):
-            margins = (own.padding, sizes.minimum(own.tail, each.tail)) if count_include_pad else (0, 0)
-            counts = each.counts(*margins, x)
+            tail = each.tail if max(dilations or [1]) > 1 else sizes.minimum(own.tail, each.tail)
+            counts = each.counts(own.padding, tail, x) if count_include_pad else each.counts(0, 0, x)
             if isinstance(counts, Tensor):
                 share = each.taps / where(counts > 0, counts, 1)
                 factor = share if factor is None else factor * share

@@ -29,6 +29,8 @@ Coordinates = Literal[
 
 # With a larger numerator, a product with a size could be past what float32 holds exactly.
 _LARGEST_EXACT_SCALE = 256
+# As in onnxruntime, a position this close to the middle of two elements is a tie.
+_NEAR_TIE = 1e-6
 
 
 class _Axis(NamedTuple):
@@ -120,8 +122,8 @@ def _nearest(position: Tensor, rounding: str) -> Tensor:
     if rounding in ("floor", "ceil"):
         return p.Floor(position) if rounding == "floor" else -p.Floor(-position)
     below = p.Floor(position)
-    is_nearer_above = position - below > 0.5 if rounding == "round_prefer_floor" else position - below >= 0.5
-    return where(is_nearer_above, below + 1, below)
+    middle = 0.5 + _NEAR_TIE if rounding == "round_prefer_floor" else 0.5 - _NEAR_TIE
+    return where(position - below > middle, below + 1, below)
 
 
 def _filter(each: _Axis, position: Tensor, scale: Any, method: _Method) -> tuple[Tensor, Tensor]:

@@ -21,6 +21,7 @@ _LONGEST_DIRECT = 512
 _LONGEST_MATRIX = 4096
 # The most elements of a window or a filter bank, whose sizes a model states in a few bytes.
 _LARGEST_TABLE = 2**26
+_EARLY_HAMMING = {"alpha": 25 / 46, "beta": 21 / 46}
 
 
 def _rotations(rows: int, columns: int, length: int, sign: int, dtype: str) -> tuple[Tensor, Tensor]:
@@ -175,23 +176,52 @@ def _expect_small(count: int) -> None:
         raise Declined(f"a result of {count} elements is past the limit of {_LARGEST_TABLE}")
 
 
-def _sum_of_cosines(op_type: str, *factors: float) -> None:
-    @adapter(op_type, dtypes=(AS_COMPUTED,))
-    def window(*, size: Positive, output_datatype: int = 1, periodic: Switch = 1) -> Tensor:
-        period = size - 1 + periodic
-        if type(size) is int:
-            _expect_small(size)
-            with np.errstate(invalid="ignore"):
-                turns, cos = np.arange(size) / period, np.cos
+def _sum_of_cosines(size: int, periodic: int, code: int, *factors: float) -> Tensor:
+    period = size - 1 + periodic
+    turns: Any
+    cos: Callable[[Any], Any]
+    if type(size) is int:
+        _expect_small(size)
+        with np.errstate(invalid="ignore"):
+            turns, cos = np.arange(size) / period, np.cos
+    else:
+        turns, cos = iota(size, "float32") / period, p.Cos
+    waves = (cos(turns * (2 * pi * at)) * factor for at, factor in enumerate(factors) if at)
+    return _table(sum(waves, factors[0]), code)
+
+
+@adapter("HannWindow", dtypes=(AS_COMPUTED,))
+def hann_window(*, size: Positive, output_datatype: int = 1, periodic: Switch = 1) -> Tensor:
+    return _sum_of_cosines(size, periodic, output_datatype, 0.5, -0.5)
+
+
+@adapter("BlackmanWindow", dtypes=(AS_COMPUTED,))
+def blackman_window(*, size: Positive, output_datatype: int = 1, periodic: Switch = 1) -> Tensor:
+    return _sum_of_cosines(size, periodic, output_datatype, 0.42, -0.5, 0.08)
+
+
+@adapter("HammingWindow", dtypes=(AS_COMPUTED,))
+def hamming_window(
+    *,
+    size: Positive,
+    alpha: float = 0.54,
+    beta: float = 0.46,
+    output_datatype: int = 1,
+    periodic: Switch = 1,
+    opset: Opset,
+) -> Tensor:
+    alpha, beta = (alpha, beta) if opset >= 29 else _EARLY_HAMMING.values()
+    return _sum_of_cosines(size, periodic, output_datatype, alpha, -beta)
+
+
+@changed(29, "HammingWindow")
+def _coefficients(a: Arguments, up: bool) -> None:
+    for name, early in _EARLY_HAMMING.items():
+        if up:
+            a.given[name] = early
         else:
-            turns, cos = iota(size, "float32") / period, p.Cos
-        waves = (cos(turns * (2 * pi * at)) * factor for at, factor in enumerate(factors) if at)
-        return _table(sum(waves, factors[0]), output_datatype)
-
-
-_sum_of_cosines("HannWindow", 0.5, -0.5)
-_sum_of_cosines("HammingWindow", 25 / 46, -21 / 46)
-_sum_of_cosines("BlackmanWindow", 0.42, -0.5, 0.08)
+            a.require(np.float32(a.value(name)) == np.float32(early), "alpha=25/46 and beta=21/46")
+            del a.given[name]
 
 
 @adapter("MelWeightMatrix", dtypes=(AS_COMPUTED,))
