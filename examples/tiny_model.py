@@ -12,7 +12,7 @@ TEXT = """
 <ir_version: 11, opset_import: ["" : 23, "com.microsoft" : 1]>
 tiny (float[batch, length, 16] x) => (float[batch, length, 16] y) {
     normal = RMSNormalization(x, gain)
-    hidden = MatMul(normal, up)
+    hidden = Einsum<equation = "bld,dh->blh">(normal, up)
     active = com.microsoft.BiasGelu(hidden, bias)
     change = MatMul(active, down)
     y = Add(x, change)

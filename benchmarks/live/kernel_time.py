@@ -3,8 +3,8 @@
   LIVE/bin/python kernel_time.py [CASE ...]        (the project must be installed in LIVE)
 
 Each case is compiled three ways in one process: MindSpore's stock kernel, its expander's graph, and ours.
-The three take turns, on one thread, and the shortest CPU time of each counts. The last line is the geometric
-mean of (original's time / ours): above 1, ours is faster.
+The three take turns, on one thread, and the shortest CPU time of each counts. The last lines give the
+geometric mean of (original's time / ours), with the best case and without it: above 1, ours is faster.
 """
 
 import json
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from statistics import geometric_mean
 
 ROWS, WIDTH, TURNS = 1024, 1024, 15
 BIG, ROW, COLUMN, IMAGE, CHANNEL = (ROWS, WIDTH), (WIDTH,), (ROWS, 1), (16, 64, 32, 32), (64,)
@@ -99,7 +100,7 @@ def main():
         OMP_NUM_THREADS="1",
         PATH=os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
     )
-    ratios = []
+    ratios = {}
     for name in sys.argv[1:] or CASES:
         with tempfile.TemporaryDirectory() as work:
             done = subprocess.run(
@@ -117,15 +118,17 @@ def main():
                 flush=True,
             )
             continue
-        ratios.append(found[0]["original"] / found[0]["ours"])
+        ratios[name] = found[0]["original"] / found[0]["ours"]
         print(
             f"{name:26}",
             *(f"{side} {t * 1e3:7.2f} ms " for side, t in found[0].items()),
-            f"{ratios[-1]:.2f}x",
+            f"{ratios[name]:.2f}x",
             flush=True,
         )
-    mean = math.prod(ratios) ** (1 / len(ratios))
-    print(f"{mean:.2f}x the original over {len(ratios)} kernels; the worst is {min(ratios):.2f}x")
+    mean, best = geometric_mean(ratios.values()), max(ratios, key=ratios.get)
+    print(f"{mean:.2f}x the original over {len(ratios)} kernels; the worst is {min(ratios.values()):.2f}x")
+    if others := [ratio for name, ratio in ratios.items() if name != best]:
+        print(f"{geometric_mean(others):.2f}x without the best, {best}")
 
 
 if __name__ == "__main__":
