@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import onnx
@@ -143,10 +144,14 @@ def _standard_ops(opset: int) -> set[str]:
     return found
 
 
+@cache
+def _standard_names() -> frozenset[str]:
+    return frozenset(each.name for each in onnx.defs.get_all_schemas() if each.domain == STANDARD)
+
+
 def _op_named(name: str, place: str) -> str:
     """ONNX's name for an op or a primitive, in any letter case. An op of another domain is as it is given."""
-    theirs = {each.name for each in onnx.defs.get_all_schemas() if each.domain == STANDARD}
-    theirs |= FUSED | {op_type for domain, op_type in ADAPTERS if domain == STANDARD}
+    theirs = _standard_names() | FUSED | {op_type for domain, op_type in ADAPTERS if domain == STANDARD}
     ours = [each for each in Primitive.names() if each != p.Fill.name and place == "--without"]
     known = {each.lower(): selection.ONNX_NAMES.get(each, each) for each in (*ours, *theirs)}
     key = name.strip().lower()

@@ -289,6 +289,13 @@ def _one_axis(a: Arguments, up: bool) -> None:
     a.given["axis"] = axis
 
 
+@changed(13, "Unsqueeze")
+def _axes_in_order(a: Arguments, up: bool) -> None:
+    """Their order never mattered, but some runtimes insert the older version's axes one by one."""
+    if not up and isinstance(axes := a.value("axes"), tuple) and min(axes, default=0) >= 0:
+        a.given["axes"] = tuple(sorted(axes))
+
+
 @changed(14, "BatchNormalization")
 def _training_as_an_attr(a: Arguments, up: bool) -> None:
     """Before, a node with further outputs was in training, and had two more of them."""
@@ -300,6 +307,11 @@ def _zero_as_a_size(a: Arguments, up: bool) -> None:
     """A size that turns out to be 0 then copies the input's, which fails unless that is 0 too."""
     if not up and a.given.pop("allowzero", 0):
         a.require(not any(type(size) is int and not size for size in a.known("shape") or ()), "no size of 0")
+
+
+@changed(18, "ScatterElements", "ScatterND")
+def _extremes(a: Arguments, up: bool) -> None:
+    a.require(a.value("reduction") not in ("max", "min"), "a reduction other than max and min")
 
 
 @changed(18, "Split")
@@ -394,6 +406,16 @@ def _any_rank(a: Arguments, up: bool) -> None:
         a.require(a.rank() == 2, "matrices")
         if a.value("beta") == 0:
             a.given.pop("C", None)
+
+
+@changed(29, "ScatterElements", "ScatterND")
+def _means(a: Arguments, up: bool) -> None:
+    a.require(a.value("reduction") != "mean", "a reduction other than mean")
+
+
+@changed(29, "ScatterND")
+def _empty_tuples(a: Arguments, up: bool) -> None:
+    a.require(not shapes.same(a.operands[1].shape[-1:], (0,)), "an index in each tuple")
 
 
 def _first_kernel(since: int, op_type: str, dtype: str) -> None:

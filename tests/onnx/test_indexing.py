@@ -8,7 +8,7 @@ from expanders import Declined
 from expanders.onnx import expand_model
 from tests.support import DATA, gkernel
 
-from .models import Weight, assert_expands, assert_same, floats, one_node, op_types, run, run_reference
+from .models import Weight, assert_expands, assert_same, floats, one_node, op_types, run
 from .whole_models import in_the_interpreter
 
 SMALL = DATA / "small-onnx-target.json"
@@ -196,7 +196,9 @@ def drawn(op, seed, sizes):
 
 def on_primitives(model, feed, folder):
     onnx.save(model, folder / "m.onnx")
-    done = gkernel("expand", folder / "m.onnx", "-o", folder / "g.json", "--target", DATA / "small-target.json")
+    done = gkernel(
+        "expand", folder / "m.onnx", "-o", folder / "g.json", "--target", DATA / "small-target.json"
+    )
     assert done.returncode == 0, done.stderr
     return list(in_the_interpreter(folder / "g.json", feed).values())
 
@@ -222,3 +224,135 @@ def test_one_random_node(op, tmp_path):
 def test_random_nodes(op, tmp_path):
     for seed in range(1, 7):
         check_every_way(op, seed, tmp_path)
+
+
+def results(op, inputs, target="onnx", without=None, opset=24, **options):
+    model, feed = one_node(op, inputs, opset=opset, **options)
+    expanded = expand_model(model, target, opset=13, without=[op] if without is None else without)
+    return run(expanded, feed)
+
+
+def largest_step(model):
+    values = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph.value_info
+    return max(np.prod([dim.dim_value for dim in each.type.tensor_type.shape.dim]) for each in values)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attrs"),
+    [
+        ("TopK", [floats(2, 20_000), Weight([10])], {"outputs": "y,i"}),
+        ("ScatterElements", [floats(40_000), np.arange(100) % 30 * 999, floats(100)], {"reduction": "add"}),
+        ("Einsum", [floats(200, 200), floats(200, 200), floats(200)], {"equation": "ab,bc,c->a"}),
+    ],
+)
+def test_no_step_is_quadratic(op, inputs, attrs):
+    assert (
+        largest_step(assert_expands(*one_node(op, inputs, opset=24, sizes="known", **attrs), SMALL)) < 50_000
+    )
+
+
+def test_a_chain_of_products_starts_at_its_vector():
+    model, _ = one_node("Einsum", [floats(9, 9), floats(9, 9), floats(9)], sizes="known", equation="ab,bc,c")
+    graph = onnx.shape_inference.infer_shapes(expand_model(model, SMALL)).graph
+    counts = {
+        each.name: np.prod([d.dim_value for d in each.type.tensor_type.shape.dim])
+        for each in graph.value_info
+    }
+    assert [counts[node.output[0]] for node in graph.node if node.op_type == "MatMul"] == [9, 9]
+
+
+@pytest.mark.parametrize("sizes", ["known", "named"])
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("bA", [(2, 3)]),
+        ("ij,jk", [(2, 1), (3, 4)]),
+        ("ijk,jk->i", [(2, 1, 3), (3, 1)]),
+        (",i->", [(), (3,)]),
+        ("ij,jk", [(2, 0), (0, 4)]),
+    ],
+)
+def test_einsum_is_numpys(equation, shapes, sizes):
+    inputs = [floats(*shape) for shape in shapes]
+    assert_same(results("Einsum", inputs, sizes=sizes, equation=equation), [np.einsum(equation, *inputs)])
+
+
+@pytest.mark.parametrize("equation", ["ij->ii", "ij->k", "ij,j", "i", "i.j", "ij->i->j", "ii"])
+def test_a_wrong_equation_is_declined(equation):
+    with pytest.raises(Declined):
+        results("Einsum", [floats(2, 3)], sizes="known", equation=equation)
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize(
+    ("size", "k", "sizes"), [(9, 9, "known"), (70, 4, "known"), (70, 70, "known"), (9, 9, "named")]
+)
+def test_top_k_ranks_nan_above_infinity(size, k, sizes, largest):
+    ranks = np.random.default_rng(size).integers(4, size=size)
+    x = np.float32([-np.inf, 0, np.inf, np.nan])[ranks]
+    order = np.argsort(-ranks if largest else ranks, kind="stable")[:k]
+    got = results("TopK", [x, Weight([k])], sizes=sizes, outputs="y,i", largest=largest)
+    assert_same(got, [x[order], order])
+
+
+@pytest.mark.parametrize("without", [[], ["ScatterND"], SCATTERS, [*SCATTERS, "TopK"]], ids=len)
+@pytest.mark.parametrize("count", [0, 3])
+def test_an_infinite_update_reaches_only_its_row(count, without):
+    inputs = [np.float32([1, 2, 3]), np.array([[2], [0], [2]])[:count], np.float32([np.inf, 5, 1])[:count]]
+    (got,) = results("ScatterND", inputs, without=without, reduction="add")
+    assert got.tolist() == ([6, 2, np.inf] if count else [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("data", "updates", "wanted"),
+    [(np.int8([127, -3]), [127, 126, -4], [126, -4]), (np.float32([3e38, 1]), [3e38, 3e38, 2], [3e38, 1.5])],
+)
+def test_a_scattered_mean_does_not_overflow_and_rounds_down(data, updates, wanted):
+    inputs = [data, np.array([0, 0, 1]), np.array(updates, data.dtype)]
+    (got,) = results("ScatterElements", inputs, opset=29, sizes="known", reduction="mean")
+    np.testing.assert_allclose(got, wanted, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("op", "exact"), [("Asin", np.arcsin), ("Acos", np.arccos), ("Tan", np.tan)])
+def test_trigonometry_keeps_its_digits(op, exact):
+    ends = np.float32([1e-30, 1e-4, 0.5, 0.9999, 1 - 2**-24, 1, 1.5707963, 3.1415927, 1000])
+    x = np.concatenate([ends, -ends, np.linspace(-1, 1, 999, dtype="float32")])
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(
+            results(op, [x], SMALL, sizes="known")[0], exact(x.astype(float)), rtol=6e-7
+        )
+
+
+ZEROS = np.zeros(20_000, "float32")
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attrs", "also", "mean", "deviation"),
+    [
+        ("RandomNormal", [], {"shape": [20_000], "mean": 3.0, "scale": 2.0}, [], 3, 2),
+        ("RandomNormalLike", [Weight(ZEROS)], {}, [], 0, 1),
+        ("RandomUniform", [], {"shape": [20_000]}, ["RandomUniformLike"], 0.5, 12**-0.5),
+        ("RandomUniformLike", [ZEROS], {"low": 1.0, "high": 3.0}, ["RandomUniform"], 2, 3**-0.5),
+        ("Bernoulli", [ZEROS + 0.2], {"dtype": onnx.TensorProto.INT32}, [], 0.2, 0.4),
+        ("Multinomial", [np.float32([[0, -np.inf, np.log(3)]])], {"sample_size": 20_000}, [], 1.5, 0.75**0.5),
+    ],
+)
+def test_random_draws_keep_their_distribution(op, inputs, attrs, also, mean, deviation):
+    (got,) = results(op, inputs, without=[op, *also], seed=1.0, **attrs)
+    assert (got.size, got.dtype) == (20_000, "float32" if op.startswith("Random") else "int32")
+    assert [got.mean(), got.std()] == pytest.approx([mean, deviation], abs=0.03 * deviation)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "shape"),
+    [
+        ("BitwiseAnd", [np.ones((2, 1), "int32"), np.ones(3, "int32")], [2, 3]),
+        ("BitwiseNot", [np.ones(3, "uint8")], [3]),
+        ("Det", [floats(5, 2, 2)], [5]),
+    ],
+)
+def test_sizes_are_known_after_an_op_that_is_never_expanded(op, inputs, shape):
+    model, feed = one_node(op, inputs, opset=18, sizes="known")
+    model.graph.node.append(onnx.helper.make_node("Shape", ["y"], ["sizes"]))
+    model.graph.output.add(name="sizes")
+    assert run(expand_model(model, without=["Shape"]), feed)[1].tolist() == shape
