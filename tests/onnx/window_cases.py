@@ -45,10 +45,12 @@ def float32(values):
     return Weight(np.array(values, "float32"))
 
 
-def in_primitives(model, feed, target=SMALL, **options):
-    options = Options(target=targets.resolve(target, own_opset=13), **options)
-    composite = Conversion(Model(model), options).as_graph()
-    given = [x.notes["data"].read() if "data" in x.notes else feed[x.name] for x in composite.inputs]
+def in_primitives(model, feed, dy=None):
+    """The model's outputs on the small target, or with its output's gradient, those of its inputs."""
+    composite = Conversion(
+        Model(model), Options(target=targets.resolve(SMALL), backward=dy is not None)
+    ).as_graph()
+    given = [x.notes["data"].read() if "data" in x.notes else feed.get(x.name, dy) for x in composite.inputs]
     return expanders.run(composite, given).outputs
 
 
