@@ -403,12 +403,53 @@ def test_onnxruntime_keeps_the_expansion_in_integers(name, tmp_path):
     assert model.graph.node[0].op_type in optimized(expand_model(model), tmp_path / "m.onnx")
 
 
-def test_a_refusal_names_the_input_and_the_cure():
-    model, _ = nbits(4)
+def with_an_order(zeros):
+    model, feed = nbits(4, zeros, K=256)
     model.graph.node[0].input.append("order")
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.zeros(272, "int32"), "order"))
-    with pytest.raises(Declined, match=r"g_idx is not supported; quantize"):
+    order = _random.permutation(256).astype("int32") // 32
+    model.graph.initializer.append(onnx.numpy_helper.from_array(order, "order"))
+    return model, feed
+
+
+def test_rows_may_name_their_blocks():
+    model, feed = with_an_order(None)
+    expanded = expand_model(model)
+    assert op_types(expanded) == {"MatMul"}
+    assert_same(run(expanded, feed), run(model, feed))
+
+
+def test_where_the_kernel_and_the_schema_disagree_the_node_is_declined():
+    with pytest.raises(Declined, match="zero_points where there is a g_idx; quantize without"):
+        expand_model(with_an_order("packed")[0])
+    inputs = [reals(3, 4), Weight(numbers("uint8", 8)), scale(1)]
+    model, _ = one_node(f"{MICROSOFT}.MatMulBnb4", inputs, K=4, N=4, block_size=16, quant_type=1, transB=0)
+    with pytest.raises(Declined, match="transB=0"):
         expand_model(model)
+
+
+def test_packed_weights_may_be_external_data_that_is_not_read(tmp_path):
+    model, feed = nbits(4, "packed")
+    wanted = run(model, feed)
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    onnx.save(expand_model(onnx.load(tmp_path / "m.onnx", load_external_data=False)), tmp_path / "new.onnx")
+    assert_same(run(tmp_path / "new.onnx", feed), wanted)
+
+
+@pytest.mark.parametrize("dtype", ["int4", "uint4"])
+@pytest.mark.parametrize("opset", [13, 21])
+def test_a_table_of_four_bits_stays_that_small(dtype, opset):
+    inputs = [Weight(numbers(dtype, 900, 128)), np.array([899, -3, 0]), scale(900, 1)]
+    model, feed = one_node(f"{MICROSOFT}.GatherBlockQuantized", inputs, opset=21)
+    expanded = expand_model(model, opset=opset)
+    assert expanded.ByteSize() < 1.1 * model.ByteSize()
+    assert_same(run(expanded, feed), run(model, feed))
+
+
+def test_sums_that_float16_cannot_hold_are_declined():
+    half = Weight(np.float16(0.01))
+    model, _ = one_node("DequantizeLinear", [np.array([10**6], "int32"), half], opset=21, sizes="known")
+    with pytest.raises(Declined, match="cannot hold every int32"):
+        expand_model(model, {**SMALL, "dtypes": ["float16", "int32", "int64", "bool"]})
 
 
 def test_a_layout_of_one_machine_is_declined_and_nothing_else_is_blamed():

@@ -8,7 +8,7 @@ from expanders import primitives as p
 from expanders.ir import sizes
 from expanders.ir.builder import current
 from expanders.onnx.adapting import adapter
-from expanders.onnx.ops.quantized import is_single
+from expanders.onnx.ops.quantized import as_floats, is_single
 from expanders.onnx.ops.windows import AutoPad
 from expanders.onnx.protos import MICROSOFT
 from expanders.onnx.steps import part, shaped, standard, standard_results, trailing
@@ -110,7 +110,7 @@ def matmul_integer_to_float(
 ) -> Tensor:
     sums = standard("MatMulInteger", a, b, a_zero_point, b_zero_point)
     a_scale, b_scale = (each.reshape(()) if is_single(each) else each for each in (a_scale, b_scale))
-    y = sums.floating() * (a_scale * b_scale)
+    y = as_floats(sums) * (a_scale * b_scale)
     return shaped(y if bias is None else y + bias, *sums.shape)
 
 

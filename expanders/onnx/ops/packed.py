@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Annotated, Any, Callable, Literal, Optional
+from typing import Any, Callable, Literal, Optional
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from expanders.ir.primitive import Inferred, Primitive
 from expanders.onnx.adapting import adapter
 from expanders.onnx.ops.quantized import in_groups
 from expanders.onnx.protos import MICROSOFT
-from expanders.onnx.steps import Switch, array, converted, part, refused, shaped, standard, trailing
+from expanders.onnx.steps import Switch, array, converted, part, shaped, standard, trailing
 from expanders.ops import Declined, Positive, Tensor, full, iota, where
 
 Bits = Literal[2, 4, 8]
@@ -30,12 +30,14 @@ class _Decode(Primitive):
 
     def compute(self, *arrays: Any) -> Any:
         packed, table = arrays
+        if table[0].nbytes not in (1, 2, 4, 8):
+            return table[packed]
         # NumPy is several times quicker with a row as one element.
         rows = np.ascontiguousarray(table).view(f"u{table[0].nbytes}")[:, 0]
         return np.ascontiguousarray(rows[packed])[..., None].view(table.dtype)
 
 
-# For each byte, its row of a table. Unlike a Gather, it is never left for the model to do on its weights.
+# For each code, its row of a table. Unlike a Gather, it is never left for the model to do on its weights.
 Decode = _Decode("Decode")
 
 
@@ -46,7 +48,7 @@ def decode_by_gathering(packed: Tensor, table: Tensor) -> Tensor:
 
 def _fields(bits: int) -> Array:
     """The numbers that each byte holds. Its first is in the lowest bits."""
-    return (np.arange(256)[:, None] >> np.arange(0, 8, bits)) % 2**bits
+    return np.asarray((np.arange(256)[:, None] >> np.arange(0, 8, bits)) % 2**bits)
 
 
 def _decoded(packed: Tensor, table: Array, dtype: str) -> Tensor:
@@ -83,7 +85,7 @@ def _matmul_nbits(narrowest: int) -> Callable[..., Tensor]:
         packed: Tensor,
         scales: Tensor,
         zero_points: Optional[Tensor] = None,
-        g_idx: Annotated[Optional[Tensor], refused("quantize the model without act-order")] = None,
+        g_idx: Optional[Tensor] = None,
         bias: Optional[Tensor] = None,
         *,
         K: Positive,
@@ -93,7 +95,7 @@ def _matmul_nbits(narrowest: int) -> Callable[..., Tensor]:
         accuracy_level: int = 0,
         weight_prepacked: Literal[0] = 0,
     ) -> Tensor:
-        """Blocked DequantizeLinear and MatMul, which are at least as accurate as any accuracy_level."""
+        """Blocked DequantizeLinear and MatMul. With g_idx: plain floats, and no zero_points."""
         blocks = _count_of_blocks(K, block_size)
         a = trailing(a.source, -1)
         a = shaped(a, *a.shape[:-1], K)
@@ -112,14 +114,18 @@ def _matmul_nbits(narrowest: int) -> Callable[..., Tensor]:
         def per_block(x: Tensor) -> Tensor:
             return x.reshape((N, blocks)).swap_axes(0, 1)
 
-        weight = standard(
-            "DequantizeLinear",
-            repacked(packed, blocks * block_size, K),
-            per_block(scales.source).astype(a.dtype),
-            None if packed_zeros is None else repacked(packed_zeros, blocks, blocks),
-            axis=0,
-            block_size=block_size,
-        )
+        numbers = repacked(packed, blocks * block_size, K)
+        scale = per_block(scales.source).astype(a.dtype)
+        if g_idx is None:
+            zeros = None if packed_zeros is None else repacked(packed_zeros, blocks, blocks)
+            weight = standard("DequantizeLinear", numbers, scale, zeros, axis=0, block_size=block_size)
+        elif zero_points is None:
+            # Each row names its block, which no standard op can be told.
+            weight = converted(numbers, a.dtype) * Decode.emit((part(shaped(g_idx, None), 0, 0, K), scale))
+        else:
+            raise Declined(
+                "onnxruntime passes over zero_points where there is a g_idx; quantize without act-order"
+            )
         y = standard("MatMul", a, weight)
         if zero_points is not None and centred:
             # DequantizeLinear has no fractional zero point. One shifts a whole block, whose sum will do.
@@ -167,6 +173,16 @@ def matmul_bnb4(
     return standard("MatMul", a.source, weight.swap_axes(0, 1).astype(a.source.dtype))
 
 
+def _gathered_nibbles(table: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """As bytes, since Gather has no 4-bit types. Where it can be, the table is still stored two to a byte."""
+    numbers, width, is_signed = converted(table, "int8"), table.shape[-1], table.dtype == "int4"
+    if axis == table.rank - 1 or isinstance(width, sizes.Size) or width % 2:
+        return p.Gather(numbers, indices, axis=axis)
+    pairs = (numbers + 8 * is_signed).astype("uint8").reshape((*table.shape[:-1], width // 2, 2))
+    packed = pairs[..., 0] + 16 * pairs[..., 1]
+    return unpacked(p.Gather(packed, indices, axis=axis), 4, width, centred=is_signed)
+
+
 @adapter("GatherBlockQuantized", MICROSOFT, dtypes=("scales",))
 def gather_block_quantized(
     data: Tensor,
@@ -194,9 +210,12 @@ def gather_block_quantized(
     indices = where(in_range, where(indices < 0, indices + rows, indices), 0)
 
     def picked(table: Tensor, at: Tensor) -> Tensor:
-        """Gather has no 4-bit types, so those are stored as bytes."""
-        stored = table.source if table.dtype not in ("int4", "uint4") else converted(table, "int8")
-        return p.Gather(shaped(stored, *[None] * scales.rank), at, axis=gathered)
+        table = shaped(table.source, *[None] * scales.rank)
+        return (
+            _gathered_nibbles(table, at, gathered)
+            if "int4" in table.dtype
+            else p.Gather(table, at, axis=gathered)
+        )
 
     numbers = picked(data, indices)
     if is_packed:
@@ -206,7 +225,7 @@ def gather_block_quantized(
         if gathered == quantized:
             return picked(table, p.Div(indices, block_size)).floating()
         own = picked(table, indices)
-        own = unpacked(own, bits, scales.shape[-1]) if own.dtype == "uint8" else own
+        own = unpacked(own, bits, scales.shape[-1]) if table.dtype == "uint8" else own
         axis = quantized if quantized < gathered else quantized - scales.rank
         blocks = p.Div(iota(numbers.shape[axis], "int64"), block_size)
         return shaped(p.Gather(own.floating(), blocks, axis=axis), *numbers.shape)

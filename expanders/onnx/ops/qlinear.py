@@ -8,7 +8,7 @@ from expanders.ir import shapes
 from expanders.ir.shapes import Shape
 from expanders.onnx.adapting import adapter
 from expanders.onnx.ops.channels_last import in_layout
-from expanders.onnx.ops.quantized import dequantized, is_single, quantized
+from expanders.onnx.ops.quantized import as_floats, dequantized, is_single, quantized
 from expanders.onnx.ops.windows import AutoPad
 from expanders.onnx.protos import MICROSOFT
 from expanders.onnx.steps import Switch, part, shaped, standard
@@ -190,8 +190,8 @@ def qlinear_matmul(
     y_scale: Tensor,
     y_zero_point: Tensor,
 ) -> Tensor:
-    rows = dequantized(a, a_scale, a_zero_point, -1 if len(a.shape) == 1 else -2)
-    y = standard("MatMul", rows, dequantized(b, b_scale, b_zero_point, -1))
+    rows = dequantized(a, a_scale, a_zero_point, axis=-1 if len(a.shape) == 1 else -2)
+    y = standard("MatMul", rows, dequantized(b, b_scale, b_zero_point, axis=-1))
     return quantized(y, y_scale, y_zero_point, a)
 
 
@@ -201,7 +201,7 @@ def _bias(numbers: Optional[Tensor], scale: Tensor) -> Optional[Tensor]:
         return None
     if is_single(scale) or shapes.same(numbers.shape, scale.shape):
         return dequantized(numbers, scale, axis=0)
-    return numbers.floating() * scale
+    return as_floats(numbers) * scale
 
 
 @adapter("QGemm", MICROSOFT)
@@ -223,7 +223,7 @@ def qgemm(
     if (y_scale is None) != (y_zero_point is None):
         raise Declined("y_scale and y_zero_point must be given together")
     a, b = shaped(a, None, None), shaped(b, None, None)
-    factors = dequantized(a, a_scale, a_zero_point), dequantized(b, b_scale, b_zero_point, 1 - transB)
+    factors = dequantized(a, a_scale, a_zero_point), dequantized(b, b_scale, b_zero_point, axis=1 - transB)
     y = standard(
         "Gemm", *factors, _bias(c, alpha * a_scale * b_scale), alpha=alpha, transA=transA, transB=transB
     )
@@ -250,7 +250,7 @@ def qlinear_conv(
     strides: Optional[Ints] = None,
 ) -> Tensor:
     window = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
-    factors = dequantized(x, x_scale, x_zero_point), dequantized(w, w_scale, w_zero_point, 0)
+    factors = dequantized(x, x_scale, x_zero_point), dequantized(w, w_scale, w_zero_point, axis=0)
     y = standard("Conv", *factors, _bias(bias, x_scale * w_scale), auto_pad=auto_pad, group=group, **window)
     return quantized(y, y_scale, y_zero_point, x)
 

@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any, Callable, Optional, Union
 
-import ml_dtypes
 import numpy as np
 
 from expanders import primitives as p
@@ -16,12 +15,12 @@ from expanders.onnx.protos import MICROSOFT
 from expanders.onnx.steps import Convert, Switch, converted, part, shaped, standard, trailing
 from expanders.onnx.versions import Arguments, changed
 from expanders.ops import Count, Declined, Tensor, concat, full, iota, maximum, minimum, where
-from expanders.passes.integers import holds_range
 
 # The scale's dtype as the model has it, before it is widened.
 ScaleDType = Annotated[str, Derived(lambda use: use.types[1].dtype)]
 
-_QUANTIZED = [f"{sign}int{bits}" for bits in (2, 4, 8, 16) for sign in ("", "u")]
+_RANGES = {f"uint{bits}": (0, 2**bits - 1) for bits in (2, 4, 8, 16)}
+_RANGES |= {f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (2, 4, 8, 16)}
 
 
 def is_single(scale: Tensor) -> bool:
@@ -64,7 +63,13 @@ def in_groups(
     return concat([run_of(*each) for each in runs], axis)
 
 
-def _floating(x: Tensor) -> Tensor:
+def _check_range(dtype: str) -> None:
+    if current().float_dtype == "float16" and dtype in dtypes.INTEGERS - {"int8", "uint8"}:
+        raise Declined(f"it would compute in float16, which cannot hold every {dtype}")
+
+
+def as_floats(x: Tensor) -> Tensor:
+    _check_range(x.dtype)
     return converted(x, current().float_dtype)
 
 
@@ -89,10 +94,9 @@ def quantize_linear(
 ) -> Tensor:
     """To integers of 2 to 16 bits, per tensor, axis or block. Not to floats of 8 bits or fewer."""
     dtype = _quantized_dtype(y_zero_point, output_dtype)
-    if dtype not in _QUANTIZED:
+    if dtype not in _RANGES:
         raise Declined(f"quantizing to {dtype} cannot be expanded")
-    limits = ml_dtypes.iinfo(np.dtype(dtype))
-    lowest, highest = int(limits.min), int(limits.max)
+    lowest, highest = _RANGES[dtype]
 
     def formula(x: Tensor, scale: Tensor, zero_point: Union[Tensor, int] = 0) -> Tensor:
         steps = (x / scale).astype(protos.dtype_name(precision) if precision else x.dtype).astype(x.dtype)
@@ -101,10 +105,9 @@ def quantize_linear(
         # A NaN has no defined cast. onnxruntime gives the lowest number for it.
         return where(whole > lowest, minimum(whole, highest), lowest)
 
-    if not holds_range(current().float_dtype, (lowest, highest)):
-        raise Declined(f"{current().float_dtype} does not hold every {dtype}")
-    parameters = [_floating(each) for each in (y_scale, y_zero_point) if each is not None]
-    y = in_groups(formula, _floating(x), parameters, axis, block_size)
+    _check_range(dtype)
+    parameters = [as_floats(each) for each in (y_scale, y_zero_point) if each is not None]
+    y = in_groups(formula, as_floats(x), parameters, axis, block_size)
     return converted(y if dtype in dtypes.ALL else y.astype("int8"), dtype)
 
 
@@ -131,8 +134,8 @@ def dequantize_linear(
     def formula(x: Tensor, scale: Tensor, zero_point: Optional[Tensor] = None) -> Tensor:
         return (x if zero_point is None else x - zero_point) * scale
 
-    parameters = [_floating(each) for each in (x_scale, x_zero_point) if each is not None]
-    y = in_groups(formula, _floating(x), parameters, axis, block_size)
+    parameters = [as_floats(each) for each in (x_scale, x_zero_point) if each is not None]
+    y = in_groups(formula, as_floats(x), parameters, axis, block_size)
     return y.astype(protos.dtype_name(output_dtype) if output_dtype else scale_dtype)
 
 
@@ -166,13 +169,13 @@ def private_dequantize_linear(
     return standard("DequantizeLinear", x, x_scale, x_zero_point, axis=axis)
 
 
-def dequantized(x: Tensor, scale: Tensor, zero_point: Optional[Tensor] = None, axis: int = 1) -> Tensor:
+def dequantized(x: Tensor, scale: Tensor, zero_point: Optional[Tensor] = None, *, axis: int = 1) -> Tensor:
     """A DequantizeLinear node, where one of the scale and the zero point may be per tensor and one not."""
     given = [each for each in (scale, zero_point) if each is not None]
     if all(map(is_single, given)):
         return standard("DequantizeLinear", x, *[each.reshape(()) for each in given])
     if any(each.rank > 1 for each in given):
-        return (_floating(x) if zero_point is None else _floating(x) - _floating(zero_point)) * scale
+        return (as_floats(x) if zero_point is None else as_floats(x) - as_floats(zero_point)) * scale
     size = (x := trailing(x, axis)).shape[x.axis(axis)]
     return standard("DequantizeLinear", x, *[each.broadcast_to((size,)) for each in given], axis=axis)
 

@@ -89,7 +89,7 @@ def _gate_weights(numbers: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
         for each in (scale, zero_point)
     )
     rows = numbers.swap_axes(1, 2).reshape((directions * gates, inputs))
-    return dequantized(rows, scale, zero_point, 0).reshape((directions, gates, inputs))
+    return dequantized(rows, scale, zero_point, axis=0).reshape((directions, gates, inputs))
 
 
 @adapter("DynamicQuantizeLSTM", MICROSOFT)
