@@ -31,7 +31,7 @@ FOR_ONNX = {
 _RUNTIMES = os.path.join(os.path.dirname(os.path.dirname(__file__)), "targets", "runtimes")
 
 _OF_A_TARGET = ("dtypes", "max_rank", "broadcast")
-_OF_AN_ENTRY = ("dtypes", "max_rank", "only", "max_axes")
+_OF_AN_ENTRY = ("dtypes", "max_rank", "only", "max_axes", "never")
 
 
 def resolve(target: Any = None, without: Iterable[str] = ()) -> Target:
@@ -71,8 +71,9 @@ def as_file(target: Target) -> Json:
 def _as_keys(limits: Limits) -> Json:
     keys = {
         **limits._asdict(),
-        "dtypes": dtypes.in_order(limits.dtypes or frozenset()),
+        "dtypes": [each for each in (*dtypes.ABBREVIATION, *dtypes.PACKED) if each in (limits.dtypes or ())],
         "only": dict(limits.only),
+        "never": {name: [trait for each, trait in limits.never if each == name] for name, _ in limits.never},
     }
     return {key: value for key, value in keys.items() if getattr(limits, key) != getattr(NO_LIMITS, key)}
 
@@ -148,11 +149,17 @@ def _limits(given: Json, keys: tuple[str, ...], place: str) -> Limits:
     if "only" in found:
         pairs = sorted(found["only"].items())
         found["only"] = tuple((attr, tuple(value) if type(value) is list else value) for attr, value in pairs)
+    if "never" in found:
+        found["never"] = tuple(
+            (name, each) for name, traits in sorted(found["never"].items()) for each in traits
+        )
     return Limits(**found)
 
 
 def _dtype(name: str, place: str) -> str:
     key = name.strip().lower()
+    if key in dtypes.PACKED:
+        return key
     for dtype, abbreviation in dtypes.ABBREVIATION.items():
         if key in (dtype, abbreviation):
             return dtype
@@ -163,6 +170,8 @@ def _dtype(name: str, place: str) -> str:
 
 def _fitted(limits: Limits, name: str, place: str) -> Limits:
     """Checks an entry's limits against the attrs that its primitive or op has."""
+    if limits.never:
+        raise InvalidSetting(f"{place}.never: never is a limit of an ONNX op")
     if not (limits.only or limits.max_axes):
         return limits
     primitive = Primitive.named(name)

@@ -42,6 +42,9 @@ ABBREVIATION = {
     "complex128": "c128",
 }
 
+# Only a model has these. No primitive computes in them, and a target that reads ONNX may list them.
+PACKED = ("int4", "uint4")
+
 PART = {"complex64": "float32", "complex128": "float64"}
 SIGNIFICAND_BITS = {"float16": 11, "bfloat16": 8, "float32": 24, "float64": 53}
 

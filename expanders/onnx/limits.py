@@ -20,7 +20,7 @@ from expanders.onnx import protos
 from expanders.onnx.nodes import OnnxOp
 from expanders.onnx.versions import plain
 from expanders.primitives.constants import Constant, array_of
-from expanders.support.errors import InvalidSetting, cut
+from expanders.support.errors import InvalidSetting, brief, cut
 from expanders.targets.limits import Facts, Limits
 
 _ELEMENTWISE = """
@@ -39,6 +39,8 @@ _OURS = {
     "keepdims": "keep_dims",
     "constant_value": "pad_val",
 }
+# What `never` can say of an input, besides its dtype. Of an output it can say the first.
+TRAITS = ("given", "variable", "scalar", "vector", "empty", "negative")
 _INDEX_TYPES = {"tensor(int32)", "tensor(int64)"}
 
 
@@ -53,6 +55,25 @@ def check_entry(name: str, limits: Limits, opset: int, place: str) -> None:
         if attr not in known:
             raise InvalidSetting(
                 f"{place}: {name} has no attr or input {cut(attr)!r}; it has {', '.join(known)}"
+            )
+    for key, trait in limits.never:
+        if key in [each.name for each in schema.inputs]:
+            allowed = [*TRAITS, *dtypes.ABBREVIATION, *dtypes.PACKED]
+        elif key in [each.name for each in schema.outputs]:
+            allowed = ["given"]
+        elif key in schema.attributes:
+            is_text = schema.attributes[key].type == OpSchema.AttrType.STRING
+            is_whole = schema.attributes[key].type == OpSchema.AttrType.INT
+            if isinstance(trait, str) if is_text else is_whole and not isinstance(trait, str):
+                continue
+            raise InvalidSetting(f"{place}: {brief(trait)} is not a value that {name}'s {key} can have")
+        else:
+            raise InvalidSetting(
+                f"{place}: {name} has no attr, input or output {cut(key)!r}; it has {', '.join(known)}"
+            )
+        if trait not in allowed:
+            raise InvalidSetting(
+                f"{place}: {name}'s {key} cannot be {brief(trait)}, only {', '.join(allowed)}"
             )
 
 
@@ -116,7 +137,32 @@ def facts_of(node: Node) -> Facts:
         attrs,
         [] if core is None else [x.shape[: max(len(x.shape) - core, 0)] for x in varying],
         axes if isinstance(axes, (int, tuple)) else (),
+        {*_traits(node, inputs), *[pair for pair in attrs.items() if isinstance(pair[1], (int, str))]},
     )
+
+
+def _traits(node: Node, inputs: Sequence[tuple[Tensor, str, set[str]]]) -> Iterator[tuple[str, str]]:
+    """A size that is not a number is not "empty", and a value that is not known is not "negative"."""
+    use = node.primitive.use
+    for (x, name, _), value in zip(inputs, [*use.values, *[None] * len(inputs)]):
+        data = x.attrs["data"] if x.primitive is Constant else _data_of(x) or value
+        is_constant = data is not None and not data.is_symbolic
+        is_listed = (
+            is_constant and x.dtype in dtypes.SIGNED and data.size <= 2 * shapes.MAX_RANK and data.is_cheap
+        )
+        holds = {
+            "given": True,
+            x.dtype: True,
+            "variable": not is_constant,
+            "scalar": not x.shape,
+            "vector": len(x.shape) == 1 and x.shape != shapes.UNKNOWN_RANK,
+            "empty": any(type(size) is int and not size for size in x.shape),
+            "negative": is_listed and (data.read() < 0).any(),
+        }
+        yield from ((name, trait) for trait, is_so in holds.items() if is_so)
+    for formal, is_given in zip(use.operator.schema.outputs if use.operator.schema else (), use.outputs):
+        if is_given:
+            yield formal.name, "given"
 
 
 def _is_constant_index(x: Tensor, types: set[str]) -> bool:

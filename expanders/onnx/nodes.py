@@ -253,7 +253,7 @@ class OnnxOp(WholeOp):
             tuple(each is not None for each in inputs),
             self.use.outputs,
             [TensorType(each.shape, each.dtype) for each in given],
-            [None] * len(given),
+            list(map(dict(zip(operands, self.use.values)).get, given)),
         )
         op = OnnxOp(use, self.proto, self.subgraphs, self.frames, self.captures)
         op.results, op.has_effect = self.results, self.has_effect

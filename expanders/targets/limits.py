@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from expanders import primitives as p
@@ -21,6 +21,8 @@ class Facts(NamedTuple):
     broadcast: Sequence[Shape]
     # The axes that it reduces, if it is a reduction. None at all means every axis of its first tensor.
     axes: int | Sequence[int]
+    # Of an ONNX node: each attr with its value, and each input and output with each word that is true of it.
+    traits: Collection[tuple[str, Any]] = ()
 
 
 def facts_of(node: Node, has_scalars: bool = False) -> Facts:
@@ -49,6 +51,8 @@ class Limits(NamedTuple):
     only: tuple[tuple[str, Any], ...] = ()
     # How many axes a reduction takes at once.
     max_axes: int | None = None
+    # Traits that a node must not have.
+    never: tuple[tuple[str, Any], ...] = ()
 
     def within(self, outer: Limits) -> Limits:
         """An entry's limits together with its target's."""
@@ -75,6 +79,9 @@ class Limits(NamedTuple):
         for name, wanted in self.only:
             if not has_value(node.attrs.get(name), wanted):
                 return "only", f"only with {name} {_shown(wanted)}, got {_shown(node.attrs.get(name))}"
+        for name, trait in self.never:
+            if (name, trait) in node.traits:
+                return "never", f"never with {name} {trait}"
         if self.broadcast != "numpy" and node.broadcast:
             first, *others = node.broadcast
             is_none = self.broadcast == "none"

@@ -38,6 +38,11 @@ class Explainer:
             return path, f"{len(value)} items are past the limit of {limit}{' on rank' * (limit < 100)}"
         if self._surely_valid(schema, value):
             return None
+        # The sample below is too shallow for a rule about members that only one branch has.
+        if "then" in schema and self._surely_valid(schema["if"], value):
+            for step, inner in _members(schema["then"], value):
+                if "$ref" in inner and (found := self._violation(inner, value[step], path + _step(step))):
+                    return found
         for violation in jsonschema.Draft202012Validator(_own_rules(schema)).iter_errors(_sample(value, 2)):
             for step in violation.absolute_path:
                 path, value = path + _step(step), value[step]

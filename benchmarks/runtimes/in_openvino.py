@@ -1,0 +1,19 @@
+"""pip install openvino"""
+
+import os
+
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+
+import openvino
+
+VERSION = openvino.get_version().split("-")[0]
+# By default it computes in bfloat16 where the CPU has that, and rounds the activations of a quantized product.
+SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
+core = openvino.Core()
+
+
+def run(path, feed):
+    model = core.compile_model(core.read_model(path), "CPU", SETTINGS)
+    # It drops an input that no node reads.
+    read = {name for each in model.inputs for name in each.get_names()}
+    return list(model({name: feed[name] for name in feed if name in read}).to_tuple())

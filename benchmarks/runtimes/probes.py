@@ -1,0 +1,294 @@
+"""Models of one node to try in a runtime: ONNX's node tests, and the forms that those leave out."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import Any, NamedTuple, Optional
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from expanders.ir.arrays import numpy_dtype
+from expanders.onnx.protos import Operator, allows, elem_type_of, formal_at
+from tests.onnx import node_tests
+from tests.onnx.models import Weight, floats, integers, one_node, run, run_reference, value, weights
+
+# The commonest in models first.
+_DTYPES = "float32 int64 bool int32 float16 uint8 int8 uint16 int16 float64 uint32 uint64"
+DTYPES = _DTYPES.split()
+
+
+class Probe(NamedTuple):
+    name: str
+    model: onnx.ModelProto
+    feed: dict[str, Any]
+    wanted: list[Any]
+
+    @property
+    def op(self) -> str:
+        return self.model.graph.node[0].op_type
+
+
+def of_node_tests() -> list[Probe]:
+    """Also those of ops that have no expansion, since a target that lacks one declines the model."""
+    return [
+        Probe(name.removeprefix("test_"), model, feed, wanted)
+        for name, _, model, feed, wanted in node_tests.cases(out={"Bernoulli", "ImageDecoder"})
+        if "training_dropout" not in name
+    ]
+
+
+def beyond(tests: list[Probe]) -> list[Probe]:
+    probes = list(_forms())
+    probes += _in_other_dtypes([*probes, *tests])
+    return [*probes, *filter(None, map(_with_weights, [*tests, *probes]))]
+
+
+def _answered(name: str, model: onnx.ModelProto, feed: dict[str, Any]) -> Optional[Probe]:
+    """With onnxruntime's results, or onnx.reference's where it has no kernel."""
+    for reference in (run, run_reference):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                wanted = [np.asarray(each) for each in reference(model, feed)]
+            for declared, array in zip(model.graph.output, wanted):
+                declared.CopyFrom(value(declared.name, array.dtype, array.shape))
+            onnx.checker.check_model(model, full_check=True)
+        except Exception:
+            continue
+        return Probe(name, model, feed, wanted)
+    return None
+
+
+def _copy(model: onnx.ModelProto) -> onnx.ModelProto:
+    return onnx.ModelProto.FromString(model.SerializeToString())
+
+
+def _with_weights(probe: Probe) -> Optional[Probe]:
+    """Every input but the first is a constant, which most runtimes take another route for."""
+    if len(probe.feed) < 2:
+        return None
+    model, (first, *others) = _copy(probe.model), probe.feed
+    model.graph.initializer.extend(numpy_helper.from_array(probe.feed[name], name) for name in others)
+    del model.graph.input[1:]
+    return Probe(f"{probe.name} with weights", model, {first: probe.feed[first]}, probe.wanted)
+
+
+def _in_other_dtypes(probes: Iterable[Probe]) -> Iterator[Probe]:
+    """The plainest two of each op, in every dtype that the op allows for its data."""
+    by_op = defaultdict(list)
+    for probe in probes:
+        if probe.feed and all(each.size for each in probe.feed.values()):
+            by_op[probe.op].append(probe)
+    for op, found in by_op.items():
+        if "Cast" not in op:
+            found.sort(key=lambda each: (" of " not in each.name, len(each.model.graph.node[0].attribute)))
+            yield from filter(None, (_retyped(*each) for each in product(found[:2], DTYPES)))
+
+
+def _retyped(probe: Probe, dtype: str) -> Optional[Probe]:
+    model, feed = _copy(probe.model), dict(probe.feed)
+    node, graph = model.graph.node[0], model.graph
+    schema = Operator("", node.op_type, model.opset_import[0].version).schema
+    data = schema.inputs[node.op_type == "Where"]
+    names = {
+        name for at, name in enumerate(node.input) if formal_at(schema.inputs, at).type_str == data.type_str
+    }
+    old = next((feed[name].dtype for name in feed if name in names), dtype)
+    if old == dtype or not allows(schema, data, dtype):
+        return None
+    for declared in graph.input:
+        if declared.name in names:
+            feed[declared.name] = _as(feed[declared.name], dtype, node.op_type)
+            declared.type.tensor_type.elem_type = elem_type_of(dtype)
+    for stored in graph.initializer:
+        if stored.name in names:
+            array = _as(numpy_helper.to_array(stored), dtype, node.op_type)
+            stored.CopyFrom(numpy_helper.from_array(array, stored.name))
+    for declared in graph.output:
+        declared.ClearField("type")
+    return _answered(f"{probe.name} in {dtype}", model, feed)
+
+
+def _as(array: Any, dtype: str, op: str) -> Any:
+    """Small values, so that no result overflows, and none that an integer cannot be divided by or raised to."""
+    if dtype.startswith("float"):
+        with np.errstate(over="ignore"):
+            return array.astype(dtype)
+    whole = np.nan_to_num(array.astype("float64"), posinf=1, neginf=-1) * (
+        3 if array.dtype.kind == "f" else 1
+    )
+    if dtype == "bool":
+        return np.asarray(whole.round() % 2 == 1)
+    whole = np.fmod(whole.round(), 4)
+    whole = abs(whole) if dtype.startswith("u") or op in ("Pow", "BitShift") else whole
+    return np.asarray(np.where(whole == 0, 1, whole) if op in ("Div", "Mod") else whole).astype(dtype)
+
+
+def _ints(*values: Any) -> Weight:
+    return Weight(np.array(values, "int64"))
+
+
+def _scalar(number: float, dtype: str = "float32") -> Weight:
+    return Weight(np.array(number, dtype))
+
+
+def _forms() -> Iterator[Probe]:
+    for family in (_elementwise, _moving, _networks, _quantizing, _control_flow, _random, _rare):
+        for op, inputs, attrs in family():
+            given = [each.array if isinstance(each, Weight) else each for each in inputs]
+            shown = " ".join("-" if x is None else f"{x.dtype}{list(x.shape)}" for x in given)
+            made = one_node(op, inputs, **{"opset": 21, "sizes": "known", **attrs})
+            plain = {name: each for name, each in attrs.items() if isinstance(each, (int, float, str, list))}
+            probe = _answered(name := f"{op} of {shown} {plain or ''}".strip(), *made)
+            assert probe, f"no reference runs {name}"
+            yield probe
+
+
+Forms = Iterator[tuple[str, list[Any], dict[str, Any]]]
+
+
+def _elementwise() -> Forms:
+    for old, new in product(DTYPES, DTYPES):
+        numbers = np.array([0, 1, 2.75, 100.5, 0.5, *[-1.75] * ("uint" not in old + new)])
+        if old != new:
+            yield "Cast", [numbers.astype(old)], {"to": elem_type_of(new)}
+    for op in ["Add", "Sub", "Mul", "Div", "Max", "Min", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"]:
+        yield op, [floats(2, 1, 4), floats(3, 1)], {}
+        yield op, [floats(), floats(2, 3)], {}
+        for dtype in ("int64", "int32"):
+            yield op, [np.array([[-7], [7], [1000]], dtype), np.array([2, -2, 7], dtype)], {}
+    for op in ("And", "Or", "Xor"):
+        yield op, [floats(2, 1, 4) > 0, floats(3, 1) > 0], {}
+    yield "Where", [floats(2, 1, 4) > 0, floats(3, 1), floats()], {}
+    yield "Where", [floats(2, 1, 4) > 0, floats(2, 3, 4), _scalar(-np.inf)], {}
+    for op in ("Exp", "Sigmoid", "Tanh", "Erf", "Softplus", "Gelu", "Mish", "Elu", "Sin", "Cos"):
+        yield op, [np.float32([[-1e4, -80, -10, -0.01], [0, 0.01, 10, 80]])], {}
+    yield "Pow", [floats(2, 3), _scalar(3)], {}
+    yield "Softmax", [np.array([[0, -np.inf, 1], [-3e38, 2, 1]], "float32")], {}
+
+
+def _moving() -> Forms:
+    x = floats(2, 3, 4)
+    for dtype in DTYPES:
+        yield "ConstantOfShape", [_ints(2, 3)], {"value": numpy_helper.from_array(np.ones(1, dtype))}
+    for dtype in ("int64", "int32", "float32"):
+        yield "Range", [_scalar(each, dtype) for each in (1, 8, 2)], {}
+    for reduction in ("none", "add"):
+        at = np.array([[2, 0], [1, 2 * (reduction == "none")]])
+        yield "ScatterElements", [floats(3, 2), at, floats(2, 2)], {"reduction": reduction}
+    yield "Gather", [x, _scalar(-1, "int64")], {"axis": 1}
+    yield "Gather", [weights(5, 4), integers(5, 2, 3, dtype="int64")], {}
+    yield "Gather", [x, integers(3, 2, 2)], {"axis": 1}
+    yield "Concat", [x, floats(2, 1, 4), x], {"axis": 1}
+    yield "Concat", [floats(2, 0, 4), x], {"axis": 1}
+    yield "Slice", [x, _ints(1), _ints(2**63 - 1), _ints(-1)], {}
+    yield "Slice", [x, _ints(1), _ints(2**63 - 1), _ints(2), _ints(2)], {}
+    yield "Slice", [x, _ints(-1), _ints(-(2**63)), _ints(1), _ints(-1)], {}
+    yield "Transpose", [floats(2, 3, 2, 3, 2, 2)], {"perm": [0, 3, 4, 1, 5, 2]}
+    yield "Reshape", [x, _ints(1, 2, 1, 3, 2, 2, 1)], {}
+    yield "Reshape", [floats(1), _ints()], {}
+    yield "Expand", [floats(2, 2, 1, 3, 4), _ints(2, 2, 3, 3, 4)], {}
+    yield "Expand", [floats(), _ints(2, 3)], {}
+    yield "Split", [x, _ints(1, 3)], {"axis": -1, "outputs": "a,b"}
+    yield "Pad", [x, _ints(0, 1, 2, 0, 0, 1), _scalar(2)], {}
+    yield "Pad", [x, _ints(0, -1, 2, 0, 0, -1)], {}
+    for mode in ("reflect", "edge"):
+        yield "Pad", [x, _ints(0, 1, 2, 0, 0, 1)], {"mode": mode}
+    for op in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"):
+        yield op, [x, _ints(-1)], {}
+        yield op, [x, _ints(0, 2)], {"keepdims": 0}
+
+
+def _networks() -> Forms:
+    for a, b in (((2, 3, 4), (4, 5)), ((2, 2, 3, 5, 4), (2, 2, 1, 4, 3)), ((3, 4), (2, 4, 5))):
+        yield "MatMul", [floats(*a), floats(*b)], {}
+    for rank, group in product((1, 2, 3), (1, 2, 4)):
+        x, kernel = floats(2, 4, *[7] * rank), [3] * rank
+        window = {"kernel_shape": kernel, "strides": [2] * rank, "pads": [1] * rank + [0] * rank}
+        for attrs in (window, {"dilations": [2] * rank}):
+            yield "Conv", [x, weights(8, 4 // group, *kernel), weights(8)], {"group": group, **attrs}
+        yield "ConvTranspose", [x, weights(4, 2, *kernel), weights(2 * group)], {"group": group, **window}
+    x = floats(2, 4, 5, 6)
+    for mode, scale in product(("nearest", "linear"), (2, 0.5)):
+        yield "Resize", [x, None, Weight(np.float32([1, 1, scale, scale]))], {"mode": mode}
+    yield "GroupNormalization", [x, weights(4), weights(4)], {"num_groups": 2}
+    yield "LayerNormalization", [x, weights(6), weights(6)], {}
+    yield "LayerNormalization", [x, weights(6)], {}
+    for op, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4)):
+        for direction, count in (("forward", 1), ("reverse", 1), ("bidirectional", 2)):
+            stored = [weights(count, gates * 3, 4), weights(count, gates * 3, 3), weights(count, gates * 6)]
+            attrs = {"hidden_size": 3, "direction": direction, "outputs": "y,h"}
+            yield op, [floats(5, 2, 4), *stored, None, floats(count, 2, 3)], attrs
+        yield op, [floats(5, 2, 4), *stored, np.int32([3, 5])], attrs
+
+
+def _quantizing() -> Forms:
+    for dtype in ("uint8", "int8", "uint16", "int16", "uint4", "int4"):
+        held = numpy_dtype(dtype)
+        for shape, attrs in (((), {}), ((64,), {"axis": 0}), ((4, 32), {"axis": 0, "block_size": 16})):
+            scale = Weight(abs(floats(*shape)) + np.float32(0.1))
+            zero, stored = Weight(integers(4, *shape).astype(held)), integers(8, 64, 32).astype(held)
+            for zeros in ([zero], []):
+                yield "DequantizeLinear", [Weight(stored) if "4" in dtype else stored, scale, *zeros], attrs
+            if "4" not in dtype:
+                yield "QuantizeLinear", [floats(64, 32) * 90, scale, zero], attrs
+    yield "DequantizeLinear", [integers(1000, 8), _scalar(0.5)], {}
+    ties = np.arange(-4, 4, dtype="float32") + 0.5
+    yield "QuantizeLinear", [ties, _scalar(1), _scalar(9, "uint8")], {}
+    for left, right in (("uint8", "uint8"), ("uint8", "int8"), ("int8", "int8")):
+        a, a_scale, a_zero = integers(256, 2, 4, 6, 8).astype(left), _scalar(0.02), _scalar(3, left)
+        out = [_scalar(4), _scalar(100, left)]
+        for shape in ((), (4,)):
+            scale = Weight(abs(floats(*shape)) / 50 + np.float32(0.01))
+            zero = Weight(np.full(shape, 2, right))
+            b, kernel = (Weight(integers(100, *each).astype(right)) for each in ((8, 4), (4, 4, 3, 3)))
+            yield "MatMulInteger", [a, b, a_zero.array, zero], {}
+            yield "QLinearMatMul", [a, a_scale, a_zero, b, scale, zero, *out], {}
+            bias = Weight(integers(9000, 4))
+            yield "QLinearConv", [a, a_scale, a_zero, kernel, scale, zero, *out, bias], {"pads": [1] * 4}
+        yield "ConvInteger", [a, kernel, a_zero.array, _scalar(2, right)], {"pads": [1] * 4}
+
+
+def _control_flow() -> Forms:
+    graph = onnx.parser.parse_graph
+    branch = "g () => ({0}[2] {1}) {{ {1} = Constant<value = {0}[2] {{{2}}}>() }}".format
+    for dtype, condition in product(("float", "float16", "int64", "int32", "bool"), (True, False)):
+        branches = {"then_branch": branch(dtype, "a", "1, 0"), "else_branch": branch(dtype, "b", "0, 1")}
+        yield "If", [np.array(condition)], {name: graph(text) for name, text in branches.items()}
+    scan = graph(
+        "g (float[2,3] s, float[2,3] x) => (float[2,3] t, float[2,3] u) { m = Mul(s, x) t = Add(m, x) u = Neg(t) }"
+    )
+    for attrs in (
+        {},
+        {"scan_input_axes": [1], "scan_output_axes": [1]},
+        {"scan_input_directions": [1], "scan_output_directions": [1]},
+    ):
+        attrs = {"body": scan, "num_scan_inputs": 1, "outputs": "last,every", **attrs}
+        yield "Scan", [floats(2, 3), floats(2, 2, 3)], attrs
+    loop = graph(
+        """g (int64 i, bool c, float[3] s) => (bool d, float[3] t, float[3] u) {
+        d = Identity(c) f = Cast<to = 1>(i) t = Add(s, f) u = Mul(t, x2) }"""
+    )
+    yield (
+        "Loop",
+        [_scalar(4, "int64"), _scalar(True, "bool"), floats(3)],
+        {"body": loop, "outputs": "last,every"},
+    )
+
+
+def _rare() -> Forms:
+    """Forms whose node tests have something else that is unusual too, which would be blamed instead."""
+    yield "OneHot", [np.array([[-1, 2], [1, -3]]), _scalar(3, "int64"), Weight(np.float32([0, 1]))], {}
+    stored = [weights(2, 12, 4), weights(2, 12, 3), weights(2, 24)]
+    attrs = {"hidden_size": 3, "direction": "bidirectional", "outputs": "y,h,c"}
+    yield "LSTM", [floats(5, 2, 4), *stored, None, floats(2, 2, 3), floats(2, 2, 3)], attrs
+
+
+def _random() -> Forms:
+    """With so narrow a spread that any seed gives the same values."""
+    for op, attrs in (("Normal", {"mean": 3.0, "scale": 1e-6}), ("Uniform", {"low": 3.0, "high": 3.00001})):
+        yield f"Random{op}", [], {"shape": [2, 3], **attrs}
+        yield f"Random{op}Like", [floats(2, 3)], attrs
