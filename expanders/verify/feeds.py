@@ -35,6 +35,8 @@ _RANKS = (3, 2, 4, 1, 5)
 _RANDOM_CANDIDATES = 2000
 # How many candidates are tried, by what has to run them.
 _ATTEMPTS = {ONNXRUNTIME: 600, DEFINITIONS: 20}
+# After so many candidates that all meet one missing feature, no other is tried.
+_SAME_CAUSE = 20
 _MOST_ELEMENTS = 2**24
 # Integers are tried below each of these limits, until the model takes them.
 _LIMITS = (64, 8, 4, 2)
@@ -42,7 +44,18 @@ _LIMITS = (64, 8, 4, 2)
 
 def sample_feeds(model: Model, runner: ModelRunner, seed: int) -> list[Feed]:
     """One feed, or one for each kind of step of a model with a cache."""
-    return _Search(model, seed).found(runner, _ATTEMPTS[runner.by])
+    search = _Search(model, seed)
+    try:
+        return search.found(runner, _ATTEMPTS[runner.by])
+    except CannotRun as error:
+        if runner.refusal:
+            raise
+        # Its kernel for some op may lack a feature that the model uses.
+        runner.refusal = CannotRun("onnxruntime takes none")
+        try:
+            return search.found(runner, _ATTEMPTS[runner.by])
+        except CannotRun:
+            raise error from None
 
 
 class _Search:
@@ -72,9 +85,15 @@ class _Search:
                     break
                 except CannotRun as error:
                     causes.append(error.reason)
+                    if (
+                        len(causes) >= _SAME_CAUSE
+                        and len(set(causes)) == 1
+                        and re.search("support|implement", causes[0])
+                    ):
+                        break
         if not found:
             cause = f" ({causes[0]})" if causes else ""
-            raise Declined(f"the model runs on no sample inputs{cause}; give some with --inputs")
+            raise CannotRun(f"the model runs on no sample inputs{cause}; give some with --inputs")
         return found
 
     def _candidates(self, step: tuple[int, int, int]) -> Iterator[list[Shape]]:
@@ -120,8 +139,14 @@ class _Search:
         pool = [*dict.fromkeys([*_stated_sizes(self._model), *_SIZES])]
         random = np.random.default_rng(self._seed)
 
+        attrs = (attr for node in protos.all_nodes(self._model.proto) for attr in node.attribute)
+        windows = [attr.i for attr in attrs if attr.name == "local_window_size" and attr.i > 0]
+
         def by_name(name: Any) -> int | None:
             label, (batch, length, past) = self._labels.get(name, "").lower(), step
+            if "sliding" in label:
+                # Such a cache has a fixed capacity.
+                return max(windows, default=past)
             if "total" in label or "+" in label:
                 return past + length
             return (

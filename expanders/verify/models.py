@@ -70,7 +70,7 @@ def verdicts(name: str, model: Model, settings: Settings, given: Feed | None = N
     original = ModelRunner(model.file or model.proto, settings.max_memory)
     title = f"{name}: the whole model"
     try:
-        feeds = sample_feeds(model, original, settings.seed) if given is None else [given]
+        feeds = _feeds(model, original, settings, given)
     except Declined as error:
         yield _unchecked(title, error)
         return
@@ -99,7 +99,7 @@ def against_graph(
         if mismatch := _interface_difference(original, other):
             return Verdict(name, 1, f"interface: {mismatch}, as asked for and as given")
         found = list(broken_rules)
-        for feed in sample_feeds(model, original, settings.seed) if given is None else [given]:
+        for feed in _feeds(model, original, settings, given):
             found += most_telling(_whole(original, other, feed, settings.seed, every_kind=True))
     except (InvalidGraph, Declined) as error:
         return _unchecked(name, error)
@@ -148,6 +148,13 @@ def difference(a: Runner, b: Runner, models: Sequence[Model | None], seed: int) 
 def broken_rules(document: Json, target: Target) -> list[Finding]:
     # A factor of 0 is the model's own.
     return rules.findings(rules.violations(document, load(document), True, target))
+
+
+def _feeds(model: Model, original: ModelRunner, settings: Settings, given: Feed | None) -> list[Feed]:
+    if given is None:
+        return sample_feeds(model, original, settings.seed)
+    original.first_run(given)
+    return [given]
 
 
 def _interface_difference(a: Runner, b: Runner) -> str | None:
@@ -225,12 +232,7 @@ def _measure(reference: Runtime, other: Runner, own_kind: str, seed: int) -> Ite
             # The original need not take every value.
             with suppress(CannotRun):
                 trial = Trial(reference, kind, reference.draw(kind, seed + salt))
-                found = _measure_trial(trial, reference, other)
-                if kind == "constant" and not all(each.worst.is_right for each in found):
-                    # Some of onnxruntime's norms lose most of their digits here.
-                    exact = reference.second_opinion()
-                    found = _measure_trial(Trial(exact, kind, trial.inputs), exact, other)
-                yield from found
+                yield from _measure_trial(trial, reference, other)
 
 
 def _measure_trial(trial: Trial, reference: Runtime, other: Runner) -> list[Measurement]:
@@ -245,7 +247,22 @@ def _measure_trial(trial: Trial, reference: Runtime, other: Runner) -> list[Meas
         # A target without int64 gives indices as int32.
         if want != got and not (other.may_narrow and (want, got) == ("int64", "int32")):
             raise InvalidGraph(f"{reference.output_label(position)} is {got}, and must be {want}")
-    return list(trial.measure(reference.outcome(results)))
+    outputs = list(reference.outcome(results).outputs)
+    for position, (name, want) in enumerate(zip(original.output_names, trial.wanted.outputs)):
+        if (
+            isinstance(original, ModelRunner)
+            and name in original.partly_written
+            and want.shape == outputs[position].shape
+        ):
+            # An expansion has zeros in the unused slots.
+            outputs[position] = np.where(outputs[position] == 0, want, outputs[position])
+    got = Outcome(outputs, {})
+    found = list(trial.measure(got))
+    return (
+        found
+        if all(each.worst.is_right for each in found)
+        else list(reference.reconsidered(trial).measure(got))
+    )
 
 
 class _Nodes:
@@ -349,16 +366,19 @@ class _Alone:
         self._feed = {name: x for name, x in zip(names, values) if name not in self._weights}
         # A scalar or a vector beside the data is a setting, such as a scale, and keeps its value.
         first = op.proto.input[0] if op.proto.input and op.name != "Range" else ""
+        # So do a router's scores: where they nearly tie, either expert is right.
+        routes = "MoE" in op.name
         floats = {name: x for name, x in self._feed.items() if is_float(x) and x.size}
-        self._varied = [name for name, x in floats.items() if name == first or x.ndim > 1]
+        self._varied = [name for name, x in floats.items() if name == first or (x.ndim > 1 and not routes)]
 
     def results(self) -> Sequence[Any]:
         runner = self._original()
-        return runner.in_own_dtypes(runner(self._feed))
+        return runner.in_own_dtypes(runner.first_run(self._feed))
 
     def verdict(self, title: str) -> Verdict:
         try:
             original, conversion = self._original(), self._conversion()
+            original.first_run(self._feed)
             if conversion is None:
                 return Verdict(title, 0, "it has no graph by itself, and is checked only in the whole model")
             expansion, found = _runner_of(conversion, self._settings)

@@ -6,6 +6,7 @@ import copy
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 from typing import Any, Callable, Union
@@ -28,6 +29,7 @@ from expanders.targets.target import Target
 from expanders.verify import samples, tolerances
 from expanders.verify.precision import in_full_precision
 from expanders.verify.references import UNROUNDED, Reference
+from expanders.verify.trials import Trial
 from expanders.vm import memory
 from expanders.vm.interpreter import execute, fit_inputs
 from expanders.vm.planning import Plan, plan
@@ -183,6 +185,26 @@ class ModelRunner:
         file.model = proto
         return file
 
+    @cached_property
+    def partly_written(self) -> set[str]:
+        """The outputs that are windowed caches. onnxruntime leaves their unused slots uninitialised."""
+        nodes = (
+            node
+            for node in self.proto.graph.node
+            if any(attr.name == "sliding_window_cache" and attr.i for attr in node.attribute)
+        )
+        return {name for node in nodes for name in node.output[1:3]}
+
+    def first_run(self, feed: Feed) -> Sequence[Any]:
+        """On inputs that are known to fit. If onnxruntime refuses them, it lacks a feature of some op."""
+        try:
+            return self(feed)
+        except CannotRun as error:
+            if self.refusal:
+                raise
+            self.refusal = error
+        return self(feed)
+
     def without_onnxruntime(self) -> ModelRunner:
         twin = copy.copy(self)
         twin.refusal = CannotRun("onnxruntime is not asked")
@@ -197,12 +219,9 @@ Runner = Union[GraphRunner, ModelRunner]
 
 def is_setting(value: Any) -> bool:
     """Whether the value may set a shape, so that an expansion for fixed sizes needs it as a constant."""
-    return (
-        isinstance(value, np.ndarray)
-        and value.dtype == np.int64
-        and value.ndim < 2
-        and value.size <= MOST_SETTINGS
-    )
+    if not isinstance(value, np.ndarray) or value.ndim > 1:
+        return False
+    return value.size <= {"int64": MOST_SETTINGS, "int32": 1}.get(value.dtype.name, -1)
 
 
 def is_float(value: Any) -> bool:
@@ -263,6 +282,7 @@ class Runtime(Reference):
         self.runner, self._feed, self.input_names = runner, feed, varied
         self.output_names = list(map(cut, runner.output_names))
         self.forced, self.is_quantized = forced, is_quantized
+        self._kernel_errors: dict[int, float] = {}
         self.kinds = samples.OF_AN_OP if varied else ()
         self.uncertainty = _KERNEL_ERROR if len(varied) == 1 else 0
         floats = {feed[name].dtype.name for name in varied} | {forced or "float32"}
@@ -276,12 +296,26 @@ class Runtime(Reference):
         pairs = zip(self.input_names, inputs, self.given)
         return {**self._feed, **{name: samples.within(x, like.dtype.name) for name, x, like in pairs}}
 
-    def second_opinion(self) -> Runtime:
-        """The same reference by our definitions."""
-        twin = copy.copy(self)
-        if isinstance(self.runner, ModelRunner):
-            twin.runner = self.runner.without_onnxruntime()
-        return twin
+    def reconsidered(self, trial: Trial) -> Trial:
+        """After a mismatch: the trial, allowing for the error of onnxruntime's own kernel on its inputs."""
+        if not isinstance(self.runner, ModelRunner) or self.runner.refusal:
+            return trial
+        exact, lenient = copy.copy(self), copy.copy(self)
+        exact.runner = self.runner.without_onnxruntime()
+        try:
+            by_definition = Trial(exact, trial.kind, trial.inputs)
+        except CannotRun:
+            return trial
+        if trial.kind == "constant":
+            # Some of its norms lose most of their digits here.
+            return by_definition
+        lenient._kernel_errors = {}
+        for at, ((_, dtype, want), (_, _, true)) in enumerate(zip(trial.results, by_definition.results)):
+            if dtype in dtypes.FLOATS and true is not None and want.shape == true.shape:
+                # Our definition shares the adapter with the expansion, so it can excuse only a small error.
+                most = tolerances.RELATIVE[dtype] * np.abs(want[np.isfinite(want)]).max(initial=0)
+                lenient._kernel_errors[at] = min(4 * tolerances.spread(want, [true]).max(initial=0), most)
+        return Trial(lenient, trial.kind, trial.inputs, trial.wanted)
 
     def draw(self, kind: str, seed: int) -> list[Array]:
         return samples.of_types([(x.shape, x.dtype.name) for x in self.given], kind, seed)
@@ -306,7 +340,7 @@ class Runtime(Reference):
     def tolerance(self, position: int, want: Array, dtype: str) -> Array:
         if self.is_quantized and dtype in dtypes.INTEGERS and want.itemsize <= 2:
             return np.ones(want.shape)
-        return super().tolerance(position, want, dtype)
+        return super().tolerance(position, want, dtype) + self._kernel_errors.get(position, 0)
 
     def undefined(self, inputs: Sequence[Array], want: Array) -> Array:
         """A kernel may overflow where an expansion does not."""
