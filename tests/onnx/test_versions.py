@@ -41,7 +41,7 @@ def at(op, inputs, own, other, **options):
         ("ArgMax", [X], 13, 11, {"select_last_index": 0}),
         ("BatchNormalization", [X, *STATISTICS], 15, 11, {"training_mode": 0}),
         ("BatchNormalization", [X, *STATISTICS], 7, 15, {"spatial": 1}),
-        ("Cast", [X], 24, 11, {"to": TensorProto.INT32, "round_mode": "down"}),
+        ("Cast", [X], 24, 11, {"to": TensorProto.INT32, "round_mode": "up"}),
         ("Clip", [X], 7, 13, {"max": 0.5}),
         ("Dropout", [X, np.array(0.3, "float32"), Weight(False)], 13, 11, {"seed": 3}),
         ("Dropout", [X], 7, 13, {"ratio": 0.3}),
