@@ -257,6 +257,12 @@ class Selector:
             stated = [size if isinstance(size, int) else -1 for size in stated]
         elif self.opset >= 14 and unread:
             return self.emit("Reshape", new, x, shape=new, allowzero=1)
+        elif unread and self.has("Equal") and self.has("Where") and not any(map(sizes.is_leading, new)):
+            # A size that turns out to be 0 would copy another. A -1 in its place comes out as 0.
+            read, count = self.array(Data.of(stated, "int64")), (len(new),)
+            zeros = self.constant([-1 if isinstance(size, int) else 0 for size in stated], "int64")
+            is_zero = self.emit("Equal", count, read, zeros, gives="bool")
+            return self.emit("Reshape", new, x, self.emit("Where", count, is_zero, self.size(-1), read))
         return self.emit("Reshape", new, x, shape=stated)
 
     def widened(self, x: Tensor) -> Tensor:

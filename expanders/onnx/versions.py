@@ -21,6 +21,7 @@ from expanders.onnx import protos
 from expanders.onnx.adapting import Use
 from expanders.onnx.protos import Operator
 from expanders.primitives.constants import array_of
+from expanders.primitives.logic import Select
 from expanders.support.errors import Declined, brief
 
 _VARIADIC = OpSchema.FormalParameterOption.Variadic
@@ -304,9 +305,20 @@ def _training_as_an_attr(a: Arguments, up: bool) -> None:
 
 @changed(14, "Reshape")
 def _zero_as_a_size(a: Arguments, up: bool) -> None:
-    """A size that turns out to be 0 then copies the input's, which fails unless that is 0 too."""
-    if not up and a.given.pop("allowzero", 0):
-        a.require(not any(type(size) is int and not size for size in a.known("shape") or ()), "no size of 0")
+    """Before, a 0 copied the input's size. A -1 comes out as 0 beside sizes that are not."""
+    if up or not a.given.pop("allowzero", 0):
+        return
+    old, new = a.operands[0].shape, a.known("shape") or (None,)
+    a.require(not any(sizes.same(size, 0) for size in new), "no size of 0")
+    if (shapes.is_static(old) and all(old)) or any(sizes.same(size, -1) for size in new):
+        return
+    if not all(
+        size is not None and (sizes.surely_less(0, size) or shapes.same((size,), old[at : at + 1]))
+        for at, size in enumerate(new)
+    ):
+        shape = a.given["shape"]
+        a.require(isinstance(shape, Tensor), "no size that may be 0")
+        a.given["shape"] = Select(shape == 0, -1, shape)
 
 
 @changed(18, "ScatterElements", "ScatterND")
@@ -393,10 +405,15 @@ def _floored_floats(a: Arguments, up: bool) -> None:
 
 
 @changed(13, "MeanVarianceNormalization")
-@changed(29, "MeanVarianceNormalization")
 def _stated_axes(a: Arguments, up: bool) -> None:
     """onnx.checker cannot infer the older function bodies with the default left out."""
     a.given["axes"] = a.value("axes")
+
+
+@changed(29, "MeanVarianceNormalization")
+def _centred_variance(a: Arguments, up: bool) -> None:
+    """Before, it was a difference of squares, which cancels, and onnxruntime adds no epsilon to it."""
+    a.require(up, "a less accurate variance")
 
 
 @changed(29, "Gemm")

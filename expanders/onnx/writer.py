@@ -271,17 +271,17 @@ class Writer:
             tensor.name = name
             self._new_weights.append(tensor)
         else:
-            self._check_constant(data)
+            self._check_dtype("Constant", data.dtype)
             node.output.append(name)
             node.attribute.append(helper.make_attribute("value", tensor))
             scope.nodes.append(node)
         return name
 
-    def _check_constant(self, data: Data) -> None:
+    def _check_dtype(self, op_type: str, dtype: str) -> None:
         """Exporters wrote integer Constants before opset 9 allowed them, and those are left as they are."""
-        schema = protos.Operator(protos.STANDARD, "Constant", max(self._opset, 9)).schema
-        if schema and not protos.allows(schema, schema.outputs[0], data.dtype):
-            raise Declined(f"opset {self._opset} has no Constant of {data.dtype}")
+        schema = protos.Operator(protos.STANDARD, op_type, max(self._opset, 9)).schema
+        if schema and dtype and not protos.allows(schema, schema.outputs[0], dtype):
+            raise Declined(f"opset {self._opset} has no {op_type} of {dtype}")
 
     def _stored(self, scope: _Scope, data: Stored) -> str:
         name = data.name
@@ -289,7 +289,7 @@ class Writer:
             is_taken = self._has_new_nodes and _TAKEN_BY_SESSIONS.fullmatch(name)
             name = scope.weights[data.name] = self._names.fresh(f"saved_{name}") if is_taken else name
         else:
-            self._check_constant(data)
+            self._check_dtype("Constant", data.dtype)
             scope.nodes.append(NodeProto())
             scope.nodes[-1].CopyFrom(data.node)
             self._node_names.add(data.node.name)
@@ -313,6 +313,7 @@ class Writer:
             raise Declined(
                 f"target {self._target.name} cannot copy an output; adding Identity would unblock it"
             )
+        self._check_dtype(op_type, tensor.dtype)
         node = self._new_node(op_type, tensor)
         node.input.append(source)
         node.output.append(name)

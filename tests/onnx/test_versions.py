@@ -117,6 +117,24 @@ def test_a_size_of_zero_stays_zero():
     assert run(expand_model(model, opset=13), feed)[0].shape == (0, 5)
 
 
+@pytest.mark.parametrize("length", [0, 5])
+def test_a_size_that_is_read_may_be_zero(length):
+    x = floats(2, 3, length, 4)
+    assert_expands(*one_node("Reshape", [x, np.array([6, length, 4])], allowzero=1), opset=13)
+    assert_expands(*one_node("Flatten", [x], axis=2), opset=13, without=["Flatten"])
+
+
+def test_an_identity_of_a_sequence_is_not_written_before_opset_14():
+    x, y = (helper.make_tensor_sequence_value_info(name, TensorProto.FLOAT, None) for name in "xy")
+    with pytest.raises(Declined, match="Identity"):
+        expand_model(model_of([helper.make_node("Identity", ["x"], ["y"])], [x], [y], domains=()), opset=13)
+
+
+def test_a_constant_row_keeps_its_epsilon():
+    model, feed = one_node("MeanVarianceNormalization", [np.float32([7, 7])], opset=29, axes=[0])
+    assert run(expand_model(model, opset=13), feed)[0].tolist() == [0, 0]
+
+
 def test_a_scale_for_each_group_is_repeated_for_opset_21():
     scale, bias = floats(2), floats(2)
     model, feed = one_node("GroupNormalization", [X, scale, bias], opset=18, num_groups=2)
