@@ -10,7 +10,7 @@ from .models import Weight, assert_expands, assert_same, floats, int32, integers
 
 GQA = "com.microsoft.GroupQueryAttention"
 NAMES = "query key value past_key past_value seqlens_k total cos sin ids bias sink _ _ q_norm k_norm counts"
-SIZES = pytest.mark.parametrize("sizes", ["known", "named"])
+SIZES = pytest.mark.parametrize("sizes", ["known", pytest.param("named", marks=pytest.mark.sweep)])
 HEADS = {"num_heads": 4, "kv_num_heads": 2}
 
 
@@ -140,6 +140,12 @@ def test_a_query_of_the_standard_op_that_sees_no_key_gives_zero(hidden, opset):
     mask[0, :, 1] = mask[1, :, :, 0] = hidden
     inputs = [floats(2, 4, 3, 8), floats(2, 2, 5, 8), floats(2, 2, 5, 6), mask]
     assert_expands(*one_node("Attention", inputs, opset=23), opset=opset)
+
+
+def test_the_lowest_float16_hides_a_key():
+    x, mask = floats(1, 1, 3, 8, dtype="float16"), np.zeros((3, 3), "float16")
+    mask[0] = np.finfo("float16").min
+    assert_expands(*one_node("Attention", [x, x, x, mask], opset=23), opset=13)
 
 
 def test_the_standard_op_never_reads_past_the_stated_lengths():

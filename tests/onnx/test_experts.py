@@ -52,12 +52,12 @@ def test_half_precision():
 
 @pytest.mark.parametrize("without", [[], ["Loop"]])
 def test_any_count_of_tokens_and_any_routing(without):
-    """With ties, and with all the tokens but a few sent to the same experts."""
+    """With ties, also of the weights alone, and with all the tokens but a few sent to the same experts."""
     model, _ = one_node(MOE, mixture((1,), 6), k=2)
     expanded = expand_model(model, without=without)
     assert ("Loop" in op_types(expanded)) != bool(without)
     for tokens in range(1, 30):
-        for logits in (integers(3, tokens, 6), floats(tokens, 6) + np.arange(6)):
+        for logits in (integers(3, tokens, 6), floats(tokens, 6) + np.arange(6), floats(tokens, 6) / 1e12):
             feed = {"x0": floats(tokens, HIDDEN), "x1": logits.astype("float32")}
             assert_same(run(expanded, feed), run(model, feed))
 
@@ -101,7 +101,7 @@ def in_floats(inputs, bits):
 
 
 @pytest.mark.parametrize("has_zeros", [False, True])
-@pytest.mark.parametrize("block_size", [0, 16, 32])
+@pytest.mark.parametrize("block_size", [0, 16, pytest.param(32, marks=pytest.mark.sweep)])
 @pytest.mark.parametrize("bits", [2, 4, 8])
 def test_integers(bits, block_size, has_zeros):
     inputs, attrs = quantized(bits, block_size, has_zeros)

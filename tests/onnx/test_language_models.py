@@ -1,9 +1,10 @@
 """The models that onnxruntime-genai's builder writes, on a prompt, one more token, and three more."""
 
 import onnx
+import onnxruntime
 import pytest
 
-from tests.support import DATA
+from tests.support import DATA, gkernel
 
 from .whole_models import (
     MODELS,
@@ -11,7 +12,6 @@ from .whole_models import (
     expanded,
     fixing,
     folders,
-    in_a_session,
     in_the_interpreter,
     samples,
 )
@@ -21,15 +21,12 @@ EACH_MODEL = pytest.mark.parametrize("folder", folders("language"), ids=lambda f
 
 
 def assert_runs_right(folder, path, feed, wanted):
-    """onnxruntime fuses 4-bit weights into a product that rounds its activations to 8 bits."""
-    is_quantized = "int4" in folder.name
-    bound = 1e-2 if "fp16" in folder.name else 2e-4
-    assert_right(in_a_session(path, feed, optimizes=not is_quantized), wanted, bound)
-    if is_quantized:
-        got = in_a_session(path, feed)
-        assert {name: each.shape for name, each in got.items()} == {
-            name: each.shape for name, each in wanted.items()
-        }
+    """Unless told otherwise, onnxruntime fuses 4-bit weights into a product that rounds to 8 bits."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
+    results = onnxruntime.InferenceSession(str(path), options).run(list(wanted), feed)
+    assert_right(dict(zip(wanted, results)), wanted, 1e-2 if "fp16" in folder.name else 2e-4)
 
 
 @EACH_MODEL
@@ -39,6 +36,19 @@ def test_with_free_sizes(workdir, folder, opset):
     assert [each.domain for each in onnx.load(path, load_external_data=False).opset_import] == [""]
     for feed, wanted in samples(folder):
         assert_runs_right(folder, path, feed, wanted)
+
+
+def test_with_an_empty_cache_alone_fixed(workdir):
+    folder = MODELS / "language" / "gemma2-int4"
+    assert_runs_right(
+        folder, expanded(folder, "out.onnx", "--dim=past_sequence_length=0"), *samples(folder)[0]
+    )
+
+
+@pytest.mark.sweep
+def test_verify_allows_for_capped_scores():
+    done = gkernel("verify", MODELS / "language" / "gemma2-int4" / "model.onnx")
+    assert done.returncode == 0, done.stdout
 
 
 @pytest.mark.sweep

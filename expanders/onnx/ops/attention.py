@@ -43,7 +43,7 @@ def attention(
     opset: Opset,
 ) -> tuple[Tensor, ...]:
     """A query that sees no key gives 0, and the keys past nonpad_kv_seqlen are never read."""
-    by_head = q.rank == 4
+    by_head, stored = q.rank == 4, q.source.dtype
     if not by_head:
         q, k, v = split_heads(q, q_num_heads), split_heads(k, kv_num_heads), split_heads(v, kv_num_heads)
     batch, _, length, size = q.shape
@@ -69,7 +69,8 @@ def attention(
     weights = softmax_of(scores.astype("float64") if softmax_precision == 11 else scores).astype(v.dtype)
     y = weighted(weights, v)
     if bias is not None and (mask is not None or nonpad_kv_seqlen is not None or left_window_size >= 0):
-        y, weights = (shaped(where(sees_no_key(bias), 0, each), *each.shape) for each in (y, weights))
+        is_blind = sees_no_key(bias, stored if stored == "float16" else q.dtype)
+        y, weights = (shaped(where(is_blind, 0, each), *each.shape) for each in (y, weights))
     return y if by_head else merge_heads(y), *present, (raw, capped, scores, weights)[qk_matmul_output_mode]
 
 

@@ -85,11 +85,8 @@ def mixture_of_experts(
         (activation_alpha, activation_beta, swiglu_limit, swiglu_limit_after_activation),
     )
     x, logits = _sized(x, router_probs, fc2_experts_weights)
-    best, chosen = _top(logits, k)
-    if normalize_routing_weights:
-        shares = standard("Softmax", best, axis=-1)
-    else:
-        shares = standard("GatherElements", standard("Softmax", logits, axis=-1), chosen, axis=1)
+    shares, chosen = _top(standard("Softmax", logits, axis=-1), k)
+    shares = shares / shares.sum(1) if normalize_routing_weights else shares
     return Routed(x, chosen, shares, logits.shape[1], network)
 
 

@@ -1,13 +1,11 @@
-"""onnxruntime's GroupQueryAttention. Each row of the batch has its own length, and padding after it.
+"""onnxruntime's GroupQueryAttention. Each row of the batch has its own length, and padding after it."""
 
-A position counts a row's tokens from its first. A slot is a place in the cache.
-"""
-
-from typing import Annotated, Literal, Optional, Union
+from typing import Annotated, Literal, Optional
 
 from expanders import primitives as p
 from expanders.ir import dtypes, sizes
 from expanders.onnx.adapting import adapter
+from expanders.onnx.ops.cache import Cache, Entries, of_size, spread
 from expanders.onnx.ops.heads import (
     biased,
     hiding,
@@ -17,11 +15,12 @@ from expanders.onnx.ops.heads import (
     sees_no_key,
     softmax_of,
     split_heads,
+    usual_scale,
     weighted,
 )
 from expanders.onnx.protos import MICROSOFT
 from expanders.onnx.steps import Switch, part, refused, rows_of, shaped, standard
-from expanders.ops import Declined, Tensor, concat, full, iota, maximum, minimum, where
+from expanders.ops import Declined, Tensor, concat, full, iota, minimum, where
 from expanders.ops.attention.heads import softcapped
 
 CacheScale = Annotated[Optional[Tensor], refused("build the model with a cache of floats")]
@@ -119,41 +118,18 @@ def group_query_attention(
             q = rotated(q, cos, sin, rotary_interleaved)
             k = rotated(k, part(cos, 1, 0, new_keys), part(sin, 1, 0, new_keys), rotary_interleaved)
         else:
-            qk = _of_size(rotated(qk, cos, sin, rotary_interleaved), stored_size)
+            qk = of_size(rotated(qk, cos, sin, rotary_interleaved), stored_size)
             q, k = qk.split((num_heads, kv_num_heads), 1)
 
-    held, columns, present = steps, None, (k, v)
+    cache = Cache(k, v, (k, v), steps)
     if past_key is not None and past_value is not None:
-        past_key = shaped(past_key, batch, kv_num_heads, None, None)
-        past_value = shaped(past_value.source, *past_key.shape)
-        blank = full((batch, kv_num_heads, 1, size), 0, past_key.dtype)
-        q, k, v, blank = (_of_size(each, stored_size) for each in (q, k, v, blank))
-        # With the past last, where an entry stands does not depend on the past's length.
-        entries = [
-            concat([new.astype(past.dtype), blank, past], 2) for new, past in ((k, past_key), (v, past_value))
-        ]
-        capacity, kept = past_key.shape[2], earlier + (length - new_keys)
-        taken = new_keys if query_seqlens is None else count
+        q, kept = of_size(q, stored_size), earlier + (length - new_keys)
+        entries = Entries(k, v, past_key, past_value.source, size)
         if sliding_window_cache:
-            if sizes.surely_less(capacity, local_window_size):
-                raise Declined(f"past_key has {capacity} slots, fewer than local_window_size")
-            before, after = (_evicted(each, capacity, local_window_size) for each in (kept, last_key + 1))
-            slots = iota(capacity) + (after - before)
-            present = _gathered(entries, _sources(slots, kept - before, count, k))
-            # The first queries may need keys that the step evicts.
-            slots = iota(capacity + new_keys)
-            held, (k, v) = slots + before, _gathered(entries, _sources(slots, kept - before, count, k))
+            cache = entries.in_a_window(kept, count, local_window_size)
         else:
-            # The cache either grows to the total length, or is a buffer that is already longer.
-            end = total.astype("int64")
-            held = _count_to(maximum(end, full((), capacity, "int64")))
-            if not isinstance(capacity, int):
-                # Each layer's may have another length. All can share the work for the slots in use, and for
-                # one more that stands for the rest.
-                held, columns = _count_to(end + 1), minimum(held, end)
-            held = held.astype("int32")
-            k, v = present = _gathered(entries, _spread(_sources(held, kept, taken, k), columns, 2))
-    held = held[:, None, None] if held.rank == 2 else held
+            cache = entries.in_full(kept, new_keys if query_seqlens is None else count, total)
+    held = cache.positions
 
     last = (minimum(positions, last_key) if causal else last_key)[:, None, :, None]
     visible = held <= last
@@ -169,12 +145,14 @@ def group_query_attention(
         attention_bias = _columns(shaped(attention_bias, None, None, length, None), held)
     bias = hiding(visible, attention_bias, q.dtype)
 
-    scores = scores_of(q, k.astype(q.dtype), scale or (size**-0.5 if isinstance(size, int) else None))
-    scores = biased(softcapped(scores, softcap) if softcap > 0 else scores, _spread(bias, columns, 3))
-    y = _of_size(weighted(_weights(scores, head_sink), v.astype(q.dtype)), size)
+    scores = scores_of(q, cache.keys.astype(q.dtype), scale or usual_scale(size, q.dtype))
+    scores = biased(softcapped(scores, softcap) if softcap > 0 else scores, spread(bias, cache.columns, 3))
+    y = of_size(weighted(_weights(scores, head_sink), cache.values.astype(q.dtype)), size)
     if attention_bias is not None or slides:
-        y = shaped(where(first > last if attention_bias is None else sees_no_key(bias), 0, y), *y.shape)
-    return merge_heads(y), *present
+        y = shaped(
+            where(first > last if attention_bias is None else sees_no_key(bias, bias.dtype), 0, y), *y.shape
+        )
+    return merge_heads(y), *cache.present
 
 
 def _together(**inputs: Optional[Tensor]) -> None:
@@ -199,41 +177,6 @@ def _with_finite_padding(x: Tensor, count: Tensor) -> Tensor:
 
 def _normalized(heads: Tensor, weight: Tensor, epsilon: float) -> Tensor:
     return standard("RMSNormalization", heads, shaped(weight, heads.shape[3]), axis=-1, epsilon=epsilon)
-
-
-def _of_size(heads: Tensor, size: int) -> Tensor:
-    return (
-        part(heads, 3, 0, size)
-        if sizes.agree(heads.shape[3], size)
-        else shaped(heads, None, None, None, size)
-    )
-
-
-def _count_to(end: Tensor) -> Tensor:
-    return standard("Range", full((), 0, "int64"), end, full((), 1, "int64"))
-
-
-def _spread(x: Tensor, columns: Optional[Tensor], axis: int) -> Tensor:
-    return x if columns is None else p.Gather(x, columns, axis=axis)
-
-
-def _evicted(tokens: Tensor, capacity: int, window: int) -> Tensor:
-    """The position in slot 0 after so many tokens. A full cache drops all that its window can spare."""
-    spare = capacity - window + 1
-    return p.Div(maximum(tokens - window, 0), spare) * spare
-
-
-def _sources(slots: Tensor, kept: Tensor, taken: Union[Tensor, int], new: Tensor) -> Tensor:
-    """Where each slot's entry stands. They hold `kept` of the past, then `taken` new ones, then zeros."""
-    batch, heads, length, _ = new.shape
-    beyond = slots - kept
-    sources = where(beyond < 0, slots + (length + 1), where(beyond < taken, beyond, length))
-    return sources.astype("int64")[:, None, :, None].broadcast_to((batch, heads, slots.shape[-1], 1))
-
-
-def _gathered(entries: list[Tensor], sources: Tensor) -> tuple[Tensor, Tensor]:
-    k, v = (standard("GatherND", each, sources, batch_dims=2) for each in entries)
-    return k, v
 
 
 def _columns(bias: Tensor, positions: Tensor) -> Tensor:

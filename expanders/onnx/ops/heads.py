@@ -1,12 +1,14 @@
 """Steps that the attention ops share. By head, a tensor is [batch, heads, length, size]."""
 
-from math import inf
-from typing import Callable, Optional
+from math import inf, sqrt
+from typing import Callable, Optional, Union
 
 from expanders.ir import dtypes, sizes
 from expanders.onnx.steps import part, shaped, standard
 from expanders.ops import Declined, Tensor, concat, full, matmul, rsqrt, where
 from expanders.primitives.constants import assume
+
+Scale = Union[Tensor, float]
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
@@ -56,12 +58,12 @@ def with_past(
     return concat([past_key, k], axis=2), concat([past_value, v], axis=2)
 
 
-def scaled(q: Tensor, scale: Optional[float]) -> Tensor:
-    """By 1/sqrt(size), unless a scale is given."""
-    size = q.shape[-1]
-    if scale is not None:
-        return q * scale
-    return q * (size**-0.5 if isinstance(size, int) else rsqrt(full((), size, q.dtype)))
+def usual_scale(size: int, dtype: str) -> Scale:
+    return 1 / sqrt(size) if isinstance(size, int) else rsqrt(full((), size, dtype))
+
+
+def scaled(q: Tensor, scale: Optional[Scale]) -> Tensor:
+    return q * (usual_scale(q.shape[-1], q.dtype) if scale is None else scale)
 
 
 def _for_each_head(x: Tensor, shared: Tensor, product: Callable[[Tensor], Tensor]) -> Tensor:
@@ -79,7 +81,7 @@ def _for_each_head(x: Tensor, shared: Tensor, product: Callable[[Tensor], Tensor
     return regrouped(product(regrouped(x, groups, heads // groups * length)), heads, length)
 
 
-def scores_of(q: Tensor, k: Tensor, scale: Optional[float]) -> Tensor:
+def scores_of(q: Tensor, k: Tensor, scale: Optional[Scale]) -> Tensor:
     """The scale goes on q, which is far smaller than the scores of a long prompt."""
     return _for_each_head(q, k, lambda rows: matmul(scaled(rows, scale), k, transpose_b=True))
 
@@ -98,9 +100,9 @@ def hiding(visible: Tensor, bias: Optional[Tensor], dtype: str) -> Tensor:
     return where(visible, full((), 0, dtype) if bias is None else bias, -inf)
 
 
-def sees_no_key(bias: Tensor) -> Tensor:
-    """For each query, whose result must then be 0. As in onnxruntime, the lowest number hides a key too."""
-    return (bias.max(-1) if bias.rank else bias) <= dtypes.FINITE_RANGE[bias.dtype][0]
+def sees_no_key(bias: Tensor, dtype: str) -> Tensor:
+    """For each query, whose result is then 0. As in onnxruntime, the dtype's lowest number hides a key."""
+    return (bias.max(-1) if bias.rank else bias) <= dtypes.FINITE_RANGE[dtype][0]
 
 
 def softmax_of(scores: Tensor) -> Tensor:
