@@ -68,16 +68,20 @@ def fault_in(got: Any, wanted: list[Any]) -> str:
 
 
 def at_opset(probe: Probe, opset: int) -> Optional[tuple[Probe, Facts]]:
-    """With what limits are held against. None where the probe is not one node of its op at this opset."""
+    """With what limits are held against. None where the probe does not keep its nodes at this opset."""
     target = _standard(opset)
     try:
         model = expand_model(probe.model, opset=opset)
     except Declined:
         return None
-    if [node.op_type for node in model.graph.node if node.op_type != "Constant"] != [probe.op]:
+    before, after = (
+        [node.op_type for node in each.graph.node if node.op_type != "Constant"]
+        for each in (probe.model, model)
+    )
+    if before != after or not after:
         return None
     graph = Model(model).typed(Options(target=target))
-    (node,) = (each for each in graph.nodes if isinstance(each.primitive, OnnxOp))
+    *_, node = (each for each in graph.nodes if isinstance(each.primitive, OnnxOp))
     return probe._replace(model=model), limits.facts_of(node)
 
 
@@ -123,9 +127,8 @@ def worth(trial: Trial) -> float:
 def restrictions(trials: list[Trial], opset: int) -> Iterator[Limits]:
     """Each limit that might be the reason why some forms fail."""
     seen = frozenset().union(*(each.dtypes for each in trials))
-    for dtype in sorted(seen):
-        # An op that is wrong in float32 is taken to be so in every float, most of which few probes have.
-        yield Limits(dtypes=seen - (set(TOLERANCE) if dtype == "float32" else {dtype}))
+    # What is wrong in float32 is seldom wrong for that reason: the other dtypes only have fewer probes.
+    yield from (Limits(dtypes=seen - {dtype}) for dtype in sorted(seen - {"float32"}))
     schema = Operator("", trials[0].probe.op, opset).schema
     defaults = limits.defaults_of(schema)
     for name, default in defaults.items():
@@ -146,7 +149,11 @@ def suspects(trials: list[Trial], schema: Any) -> list[tuple[str, str]]:
     # MatMul alone gives a vector a meaning of its own.
     common = ["float32", *["vector"] * (schema.name != "MatMul")]
     traits = {pair for each in trials if each.fault for pair in each.facts.traits} - basic
-    return sorted(pair for pair in traits if isinstance(pair[1], str) and pair[1] not in common)
+    return sorted(
+        pair
+        for pair in traits
+        if isinstance(pair[1], str) and pair[1] not in common and pair[0] not in ("", "equation")
+    )
 
 
 def entry_for(trials: list[Trial], opset: int) -> Optional[Limits]:
@@ -193,13 +200,11 @@ def target_file(runtime: child.Runtime, trials: list[Trial], opset: int) -> str:
     by_op = defaultdict(list)
     for trial in trials:
         by_op[trial.probe.op].append(trial)
-    by_op.pop("Constant", None)
     entries = {op: entry for op, found in by_op.items() if (entry := entry_for(found, opset))}
     ops = as_file(Target(runtime.name, entries, opset=opset, entries=entries))["ops"]
     header = {"runtime": runtime.name, "version": runtime.version, "onnx": onnx.__version__, "opset": opset}
-    print(
-        f"{len(ops)} of {len(by_op)} ops; {sum(not each.fault for each in trials)} of {len(trials)} probes pass"
-    )
+    right = sum(not each.fault for each in trials)
+    print(f"{len(ops)} of {len(by_op)} ops; {right} of {len(trials)} probes pass")
     lines = ",\n".join(f"  {json.dumps(each)}" for each in ops)
     return f'{json.dumps(header)[:-1]}, "ops": [\n{lines}\n]}}\n'
 

@@ -7,7 +7,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 import openvino
 
 VERSION = openvino.get_version().split("-")[0]
-# By default it computes in bfloat16 where the CPU has that, and rounds the activations of a quantized product.
+# By default it computes in bfloat16 where it can, and rounds the activations of a quantized product.
 SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
 core = openvino.Core()
 

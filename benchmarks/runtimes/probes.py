@@ -1,4 +1,4 @@
-"""Models of one node to try in a runtime: ONNX's node tests, and the forms that those leave out."""
+"""Small models to try in a runtime: ONNX's node tests, and the forms that those leave out."""
 
 import warnings
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Optional
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from expanders.ir.arrays import numpy_dtype
 from expanders.onnx.protos import Operator, allows, elem_type_of, formal_at
@@ -18,6 +18,8 @@ from tests.onnx.models import Weight, floats, integers, one_node, run, run_refer
 # The commonest in models first.
 _DTYPES = "float32 int64 bool int32 float16 uint8 int8 uint16 int16 float64 uint32 uint64"
 DTYPES = _DTYPES.split()
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Max", "Min")
+_COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 
 
 class Probe(NamedTuple):
@@ -28,7 +30,8 @@ class Probe(NamedTuple):
 
     @property
     def op(self) -> str:
-        return self.model.graph.node[0].op_type
+        """That of the last node. Any other only gives it an operand."""
+        return self.model.graph.node[-1].op_type
 
 
 def of_node_tests() -> list[Probe]:
@@ -43,7 +46,8 @@ def of_node_tests() -> list[Probe]:
 def beyond(tests: list[Probe]) -> list[Probe]:
     probes = list(_forms())
     probes += _in_other_dtypes([*probes, *tests])
-    return [*probes, *filter(None, map(_with_weights, [*tests, *probes]))]
+    varied = [vary(each) for vary in (_with_weights, _after_a_cast) for each in (*tests, *probes)]
+    return [*probes, *filter(None, varied), *_between_quantizers()]
 
 
 def _answered(name: str, model: onnx.ModelProto, feed: dict[str, Any]) -> Optional[Probe]:
@@ -74,6 +78,33 @@ def _with_weights(probe: Probe) -> Optional[Probe]:
     model.graph.initializer.extend(numpy_helper.from_array(probe.feed[name], name) for name in others)
     del model.graph.input[1:]
     return Probe(f"{probe.name} with weights", model, {first: probe.feed[first]}, probe.wanted)
+
+
+def _after_a_cast(probe: Probe) -> Optional[Probe]:
+    """tract takes what is cast to int64 for a size, which not every op of its can compute with."""
+    name, array = next(iter(probe.feed.items()), ("", np.array(0.0)))
+    if array.dtype != "int64" or (array.astype("int32") != array).any():
+        return None
+    model, (_, *others) = _copy(probe.model), probe.feed.items()
+    model.graph.input[0].CopyFrom(value("narrow", "int32", array.shape))
+    model.graph.node.insert(0, helper.make_node("Cast", ["narrow"], [name], to=onnx.TensorProto.INT64))
+    feed = {"narrow": array.astype("int32"), **dict(others)}
+    return Probe(f"{probe.name} after a Cast", model, feed, probe.wanted)
+
+
+def _between_quantizers() -> Iterator[Probe]:
+    """A runtime fuses such a chain. Where that goes wrong, QuantizeLinear is the cheapest to do without."""
+    for op, dtype in product(("Softmax", "Sigmoid", "Transpose"), ("uint8", "int8")):
+        model = onnx.parser.parse_model(
+            f"""<ir_version: 10, opset_import: ["": 21]> g ({dtype}[2, 8] x) => ({dtype} y)
+            <float a = {{0.05}}, float b = {{0.01}}, {dtype} zero = {{3}}>
+            {{ u = DequantizeLinear(x, a, zero) v = {op}(u) y = QuantizeLinear(v, b, zero) }}"""
+        )
+        probe = _answered(
+            f"QuantizeLinear of {op} of {dtype}", model, {"x": np.arange(0, 80, 5, dtype).reshape(2, 8)}
+        )
+        assert probe
+        yield probe
 
 
 def _in_other_dtypes(probes: Iterable[Probe]) -> Iterator[Probe]:
@@ -113,10 +144,11 @@ def _retyped(probe: Probe, dtype: str) -> Optional[Probe]:
 
 
 def _as(array: Any, dtype: str, op: str) -> Any:
-    """Small values, so that no result overflows, and none that an integer cannot be divided by or raised to."""
+    """Integers are small, so that no result overflows, and fit to divide by or to raise to."""
     if dtype.startswith("float"):
         with np.errstate(over="ignore"):
-            return array.astype(dtype)
+            # With digits that float32 does not have.
+            return np.asarray(array.astype(dtype) * (1 + 1e-6 / 3 if dtype == "float64" else 1), dtype)
     whole = np.nan_to_num(array.astype("float64"), posinf=1, neginf=-1) * (
         3 if array.dtype.kind == "f" else 1
     )
@@ -155,7 +187,7 @@ def _elementwise() -> Forms:
         numbers = np.array([0, 1, 2.75, 100.5, 0.5, *[-1.75] * ("uint" not in old + new)])
         if old != new:
             yield "Cast", [numbers.astype(old)], {"to": elem_type_of(new)}
-    for op in ["Add", "Sub", "Mul", "Div", "Max", "Min", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"]:
+    for op in (*_ARITHMETIC, *_COMPARISONS):
         yield op, [floats(2, 1, 4), floats(3, 1)], {}
         yield op, [floats(), floats(2, 3)], {}
         for dtype in ("int64", "int32"):
@@ -259,7 +291,8 @@ def _control_flow() -> Forms:
         branches = {"then_branch": branch(dtype, "a", "1, 0"), "else_branch": branch(dtype, "b", "0, 1")}
         yield "If", [np.array(condition)], {name: graph(text) for name, text in branches.items()}
     scan = graph(
-        "g (float[2,3] s, float[2,3] x) => (float[2,3] t, float[2,3] u) { m = Mul(s, x) t = Add(m, x) u = Neg(t) }"
+        "g (float[2,3] s, float[2,3] x) => (float[2,3] t, float[2,3] u)"
+        "{ m = Mul(s, x) t = Add(m, x) u = Neg(t) }"
     )
     for attrs in (
         {},
@@ -280,8 +313,19 @@ def _control_flow() -> Forms:
 
 
 def _rare() -> Forms:
-    """Forms whose node tests have something else that is unusual too, which would be blamed instead."""
+    """Forms that no node test has, or none without something else that would be blamed instead."""
     yield "OneHot", [np.array([[-1, 2], [1, -3]]), _scalar(3, "int64"), Weight(np.float32([0, 1]))], {}
+    # Integers that float32 does not hold.
+    for dtype in ("int64", "int32"):
+        large = np.array([[2**29 + 1, 2**29 + 2, -(2**25) - 1]], dtype)
+        for op in (*_ARITHMETIC, "Mod"):
+            yield op, [large, np.array([[3, 1, 3]], dtype)], {}
+        for op in _COMPARISONS:
+            yield op, [large, large + np.array([1, -1, 0], dtype)], {}
+        yield "Where", [large > 0, large, large + 2], {}
+        yield "CumSum", [large, _scalar(1, "int64")], {}
+        for op in ("ReduceSum", "ReduceMax"):
+            yield op, [large, _ints(1)], {}
     stored = [weights(2, 12, 4), weights(2, 12, 3), weights(2, 24)]
     attrs = {"hidden_size": 3, "direction": "bidirectional", "outputs": "y,h,c"}
     yield "LSTM", [floats(5, 2, 4), *stored, None, floats(2, 2, 3), floats(2, 2, 3)], attrs
