@@ -24,7 +24,7 @@ from expanders.ir.shapes import Shape
 from expanders.onnx.inference import FixedSizes
 from expanders.onnx.models import Conversion, Model
 from expanders.onnx.storage import ModelFile, Written, serialized
-from expanders.support.errors import Declined, InvalidGraph, cut
+from expanders.support.errors import Declined, ExpanderError, InvalidGraph, cut
 from expanders.targets.target import Target
 from expanders.verify import samples, tolerances
 from expanders.verify.precision import in_full_precision
@@ -151,7 +151,7 @@ class ModelRunner:
                 self.refusal = error
         try:
             return self._by_definition(feed)
-        except Declined as error:
+        except ExpanderError as error:
             raise CannotRun(f"{self.refusal}; {DEFINITIONS}: {error.reason}") from None
 
     def _by_definition(self, feed: Feed) -> Sequence[Any]:
@@ -314,6 +314,7 @@ class Runtime(Reference):
             if dtype in dtypes.FLOATS and true is not None and want.shape == true.shape:
                 # Our definition shares the adapter with the expansion, so it can excuse only a small error.
                 most = tolerances.RELATIVE[dtype] * np.abs(want[np.isfinite(want)]).max(initial=0)
+                most = max(most, _KERNEL_ERROR)
                 lenient._kernel_errors[at] = min(4 * tolerances.spread(want, [true]).max(initial=0), most)
         return Trial(lenient, trial.kind, trial.inputs, trial.wanted)
 
@@ -326,7 +327,10 @@ class Runtime(Reference):
             np.concatenate(each, None) if _dtype_of(each) != "object" and type(each) is list else each
             for each in results
         ]
-        return Outcome([None if _dtype_of(x) == "object" else widest(np.atleast_1d(x)) for x in arrays], {})
+        # Uninitialised memory may hold a signalling NaN.
+        with np.errstate(invalid="ignore"):
+            outputs = [None if _dtype_of(x) == "object" else widest(np.atleast_1d(x)) for x in arrays]
+        return Outcome(outputs, {})
 
     def evaluate(self, inputs: Sequence[Array]) -> Outcome:
         return self.outcome(self.runner(self.feed(inputs)))

@@ -11,7 +11,7 @@ from onnx import helper
 from expanders.onnx import adapting
 from expanders.verify import runtimes
 
-from ..support import DATA, ROOT, gkernel, request, save
+from ..support import DATA, ROOT, SHARED, gkernel, needs_shared, request, save
 from .models import MICROSOFT, Weight, floats, model_of, one_node, run, value, weights
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -253,3 +253,19 @@ def test_a_kernel_that_is_the_less_accurate_does_not_fail_the_expansion():
     model, _ = one_node("InstanceNormalization", [floats(1, 2, 3, 3), weights(2), weights(2)])
     done = gkernel("verify", saved(model), "--target", "onnx-core")
     assert done.returncode == 0, done.stdout
+
+
+def test_a_kernels_tanh_may_be_right_only_to_an_absolute_error():
+    model, _ = one_node(
+        "RNN", [floats(1, 3, 2), floats(1, 4, 2), floats(1, 4, 4)], ",y", sizes="known", hidden_size=4
+    )
+    done = gkernel("verify", saved(model), "--without", "RNN")
+    assert done.returncode == 0, done.stdout
+
+
+@needs_shared
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", ["gemma2-int4", "gptoss-fp32", "qwen3-fp16cuda"])
+def test_a_windowed_cache_a_router_and_a_feature_that_no_kernel_has(name):
+    done = gkernel("verify", SHARED / "models" / "language" / name / "model.onnx")
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
