@@ -97,6 +97,18 @@ def coefficients(fit: Fit, dtype: str) -> "list[str]":
     ]
 
 
+def gaussian_tail(count: int = 8, reach: int = 6) -> "list[str]":
+    """Only the absolute error of the tail counts, so this is a least-squares fit, weighted by the tail.
+
+    With this many terms the polynomial goes on falling past `reach`, as it must.
+    """
+    points = [-reach * (1 + mp.cos(mp.pi * (at + 0.5) / 200)) / 2 for at in range(200)]
+    weights = [mp.ncdf(x) * (1 - x) for x in points]
+    powers = mp.matrix([[weight * x**n for n in range(count, 0, -1)] for x, weight in zip(points, weights)])
+    wanted = mp.matrix([weight * mp.log(2 * mp.ncdf(x)) for x, weight in zip(points, weights)])
+    return [f"{np.float32(each):.9g}" for each in (*mp.qr_solve(powers, wanted)[0], -mp.log(2))]
+
+
 def wrapped(text: str, indent: int) -> str:
     return textwrap.fill(text, 110, initial_indent=" " * indent, subsequent_indent=" " * indent)
 
@@ -117,6 +129,11 @@ def source() -> str:
                     "    ],",
                 ]
             lines += ["}", ""]
+        lines += [
+            "# ln(erfc(-x / sqrt(2)) / 2) = P(x), for x <= 0, so that exp(P(x)) is within 1e-7",
+            "LOG_TAIL = {",
+        ]
+        lines += ['    "float32": [', wrapped(", ".join(gaussian_tail()) + ",", 8), "    ],", "}", ""]
     with mp.workprec(TWO_OVER_PI_BITS + 64):
         digits = f"{int(mp.ldexp(2 / mp.pi, TWO_OVER_PI_BITS)):x}"
     lines += ["# The first bits of 2 / pi.", f"TWO_OVER_PI_BITS = {TWO_OVER_PI_BITS}", "TWO_OVER_PI = int("]

@@ -104,11 +104,11 @@ def below_maximum(x: Tensor, axis: Over) -> Tensor:
     return where(x > largest(x), 0, x - x.max(axis))
 
 
-def softmax(x: Tensor, axis: Over) -> Tensor:
-    """e^x / sum(e^x)."""
+def softmax(x: Tensor, axis: Over, takes_infinity: bool = True) -> Tensor:
+    """e^x / sum(e^x). Taking +inf costs a Select, which is slow in a runtime that does not fuse it."""
     if op := listed("Softmax"):
         return op(x, axis=axis)
-    weights = summable_weights(exp(below_maximum(x, axis)), axis)
+    weights = summable_weights(exp(below_maximum(x, axis) if takes_infinity else x - x.max(axis)), axis)
 
     def gradient(x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
         # In float16 the rounded y is too far from summing to 1, unless the mean of dy is near 0 already.

@@ -127,6 +127,14 @@ COS = {
     ],
 }
 
+# ln(erfc(-x / sqrt(2)) / 2) = P(x), for x <= 0, so that exp(P(x)) is within 1e-7
+LOG_TAIL = {
+    "float32": [
+        -1.60653428e-06, -2.3152279e-05, -0.000110194094, 0.000138163174, 0.00494897412, 0.0364213549,
+        -0.318288893, 0.797886312, -0.693147182,
+    ],
+}
+
 # The first bits of 2 / pi.
 TWO_OVER_PI_BITS = 1280
 TWO_OVER_PI = int(

@@ -49,6 +49,11 @@ def gaussian_over_erfc(x: Tensor) -> Tensor:
     return 1 + (x + x * _horner(coefficients.ERFC, x * Reciprocal(x + 3)))
 
 
+def log_of_gaussian_tail(x: Tensor) -> Tensor:
+    """ln(erfc(-x / sqrt(2)) / 2) in float32, for -16 <= x <= 0. Its exponential is within 1e-7."""
+    return _horner(coefficients.LOG_TAIL, x)
+
+
 def atan(x: Tensor) -> Tensor:
     """For |x| <= 1."""
     return _odd(coefficients.ATAN, x)

@@ -1,5 +1,7 @@
 """The standard fused ops under onnx-core: ONNX's own node tests, and what those leave out."""
 
+import math
+
 import numpy as np
 import onnx
 import pytest
@@ -90,6 +92,20 @@ def test_gelu_is_the_targets_erf_in_a_model_and_keeps_its_tail_in_a_request():
     assert op_types(assert_expands(model, feed, "onnx-core")) == {"Constant", "Div", "Erf", "Add", "Mul"}
     (got,) = run(export(request("GeluExt f32[2]")), {"x": np.array([-6, -np.inf], "float32")})
     np.testing.assert_allclose(got, [-5.9195259e-9, 0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("approximate", ["none", "tanh"])
+def test_gelu_with_no_erf_or_tanh_is_accurate_and_selects_nothing(approximate):
+    x = np.array([*np.linspace(-20, 20, 4001), 1e-20, -1e-20, 3e38, -3e38, np.inf, np.nan], "float32")
+    model, feed = one_node("Gelu", [x], opset=20, approximate=approximate)
+    expanded = expand_model(model, without="Gelu,Erf,Tanh")
+    assert "Where" not in op_types(expanded)
+    wide = x.astype("float64")
+    cubic = np.tanh(math.sqrt(2 / math.pi) * (wide + 0.044715 * wide**3))
+    inner = cubic if approximate == "tanh" else np.vectorize(math.erf)(wide / math.sqrt(2))
+    (got,) = run(expanded, feed)
+    np.testing.assert_allclose(got, wide * (1 + inner) / 2, rtol=3e-7, atol=1e-7)
+    np.testing.assert_allclose(got[-6:-4], [5e-21, -5e-21], rtol=3e-7)
 
 
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])

@@ -8,10 +8,12 @@ from expanders.ir.shapes import UNKNOWN_RANK
 from expanders.onnx.adapting import Opset, adapter
 from expanders.onnx.protos import MICROSOFT
 from expanders.onnx.steps import in_floats, ours, shaped, standard, trailing
-from expanders.ops import Tensor, erf, exp, log1p, tanh, where
+from expanders.ops import Declined, Tensor, erf, exp, log1p, maximum, tanh, where
 from expanders.ops.activation.gates import swish as gated
 from expanders.ops.stable import below_maximum, clamp, is_half
 from expanders.ops.stable import log_softmax as stable_log_softmax
+from expanders.ops.stable import softmax as stable_softmax
+from expanders.primitives.polynomials import log_of_gaussian_tail
 
 Approximation = Literal["none", "tanh"]
 
@@ -37,6 +39,29 @@ def gelu(x: Tensor, *, approximate: Approximation = "none") -> Tensor:
     inner = erf(x / sqrt(2)) if approximate == "none" else tanh(sqrt(2 / pi) * (x + 0.044715 * (x * x * x)))
     # Halved first in float16, where 2 x may overflow.
     return x * ((inner + 1) * 0.5) if x.dtype == "float16" else x * (inner + 1) * 0.5
+
+
+def _gelu_by(primitive: str, form: str) -> None:
+    @adapter("Gelu", needs=(primitive,))
+    def shortcut(x: Tensor, *, approximate: Approximation = "none") -> Tensor:
+        if approximate != form:
+            raise Declined(f"it has no use for {primitive}")
+        return gelu(x, approximate=approximate)
+
+
+_gelu_by("Erf", "none")
+_gelu_by("Tanh", "tanh")
+
+
+@adapter("Gelu", needs=("Exp",))
+def gelu_without_selects(x: Tensor, *, approximate: Approximation = "none") -> Tensor:
+    """For a target with no Erf or Tanh, whose lowering is more accurate than a model needs, and slow."""
+    if x.dtype != "float32":
+        raise Declined("its polynomial is for float32")
+    if approximate == "tanh":
+        return x / (1 + exp(x * (x * x * (0.044715 * -sqrt(8 / pi)) - sqrt(8 / pi))))
+    below = maximum(-abs(x), -16)
+    return maximum(x, 0) + below * exp(log_of_gaussian_tail(below))
 
 
 @adapter("GeGLU")
@@ -113,7 +138,8 @@ def over_classes(
 
 @adapter("Softmax")
 def softmax(x: Tensor, *, axis: Optional[int] = None, opset: Opset) -> Tensor:
-    return over_classes(lambda x, axes: ours("Softmax", x, axis=axes), x, axis, opset)
+    """As in onnxruntime, a row that holds +inf is NaN."""
+    return over_classes(lambda x, axes: stable_softmax(x, axes, takes_infinity=False), x, axis, opset)
 
 
 @adapter("LogSoftmax")
