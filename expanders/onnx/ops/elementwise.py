@@ -8,7 +8,7 @@ from expanders.ir import dtypes
 from expanders.onnx import protos
 from expanders.onnx.adapting import AS_COMPUTED, Opset, adapter, type_rule
 from expanders.onnx.steps import Convert, Switch, converted, in_floats, known
-from expanders.ops import Declined, Tensor, maximum, minimum, sqrt
+from expanders.ops import Declined, Tensor, full, maximum, minimum, sqrt, where
 
 
 def _as_primitive(primitive: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -46,7 +46,11 @@ def mod(a: Tensor, b: Tensor, *, fmod: Switch = 0) -> Tensor:
 def power(x: Tensor, y: Tensor) -> Tensor:
     if x.dtype in dtypes.INTEGERS and y.dtype in dtypes.FLOATS:
         return in_floats(x) ** y.astype("float64")
-    return x * x if y.value == 2 and not y.shape else x ** y.astype(x.dtype)
+    result = x * x if y.value == 2 and not y.shape else x ** y.astype(x.dtype)
+    if x.dtype in dtypes.FLOATS and y.dtype in dtypes.INTEGERS and (y.value is None or abs(y.value) > 2**11):
+        # A large odd exponent is even as a float.
+        return where((x < 0) & (y % 2 == 1), -abs(result), result)
+    return result
 
 
 @adapter("Ceil")
@@ -100,7 +104,10 @@ def mean(*operands: Tensor) -> Tensor:
 
 @adapter("Clip")
 def clip(x: Tensor, min: Optional[Tensor] = None, max: Optional[Tensor] = None) -> Tensor:
-    """Where the bounds cross, the upper one wins."""
+    """Where the bounds cross, the upper one wins. One that is left out is the last finite number."""
+    if x.dtype in dtypes.FLOATS:
+        lowest, highest = (full((), each, x.dtype) for each in dtypes.FINITE_RANGE[x.source.dtype])
+        min, max = lowest if min is None else min, highest if max is None else max
     x = x if min is None else maximum(x, min.reshape(()))
     return x if max is None else minimum(x, max.reshape(()))
 

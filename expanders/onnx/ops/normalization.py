@@ -164,11 +164,11 @@ def batch_normalization(
     outputs: Outputs,
 ) -> tuple[Tensor, ...]:
     """The saved mean and variance of opsets before 14 are declined."""
-    shape, vectors = x.shape, (scale, bias, mean, variance)
+    shape, vectors = x.shape, [scale, bias, mean, variance]
     if x.rank == 1 or not spatial:
         # Each element of a sample is then a channel.
         x = x.reshape((shape[0], prod(shape[1:])))
-        vectors = (*[each.reshape(x.shape[1:]) for each in vectors],)
+        vectors = [each.reshape(x.shape[1:]) for each in vectors]
     if not (training_mode if opset >= 14 else outputs > 1):
         return (expanders.expand_batchnorm(x, *_per_channel(x, *vectors), epsilon=epsilon)[0].reshape(shape),)
     # Our BatchNorm writes its running variance, and makes it unbiased. ONNX's does neither.
