@@ -141,7 +141,7 @@ def with_a_finite_value(x: Tensor, head: Shape, tail: Shape, pad_val: float) -> 
     return None if math.isfinite(pad_val) else with_a_border(x, head, tail, pad_val)
 
 
-def with_a_border(x: Tensor, head: Shape, tail: Shape, pad_val: float) -> Tensor:
+def with_a_border(x: Tensor, head: Shape, tail: Shape, pad_val: Tensor | float) -> Tensor:
     """Pads with zeros, and chooses the value in their place."""
     # Only the padded axes matter to where the border is.
     inside = full(

@@ -1,5 +1,8 @@
 """The ops on windows, grids and sequences, against onnxruntime and NumPy."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -21,6 +24,7 @@ from tests.onnx.window_cases import (
     ROUTES,
     SMALL,
     SMALL_ONNX,
+    as_composite,
     assert_right_by,
     check,
     float32,
@@ -240,6 +244,24 @@ def layer(op, x, sizes="known"):
 def test_the_graph_does_not_grow_with_the_image(op):
     small, large = (expand_model(layer(op, floats(2, 4, n, n))[0], without=[op, "Conv"]) for n in (16, 160))
     assert len(large.graph.node) <= len(small.graph.node) + 10 <= 160
+
+
+@pytest.mark.parametrize(
+    "op, own", [("MaxPool", "MaxPool2D"), ("AveragePool", "AvgPool2D"), ("ConvTranspose", "Conv2D")]
+)
+def test_a_target_that_lists_our_op_gets_it(op, own):
+    target = {"primitives": [*json.loads(Path(SMALL).read_text())["primitives"], own]}
+    model, feed = layer(op, floats(2, 4, 6, 6))
+    assert own in {node["name"] for node in as_composite(model, target).dump()["op_desc"]}
+    assert_same(in_primitives(model, feed, target=target), run(model, feed))
+
+
+@pytest.mark.parametrize("samples", [0, 2])
+@pytest.mark.parametrize("opset", [11, 13, 15])
+def test_roi_align_of_no_regions(samples, opset):
+    inputs = [floats(1, 3, 5, 5), floats(0, 4), np.zeros(0, "int64")]
+    model, feed = one_node("RoiAlign", inputs, opset=16, output_height=2, sampling_ratio=samples)
+    assert run(expand_model(model, opset=opset), feed)[0].shape == (0, 3, 2, 1)
 
 
 @pytest.mark.parametrize("op", LAYERS)

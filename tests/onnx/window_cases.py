@@ -45,11 +45,13 @@ def float32(values):
     return Weight(np.array(values, "float32"))
 
 
-def in_primitives(model, feed, dy=None):
+def as_composite(model, target=SMALL, backward=False):
+    return Conversion(Model(model), Options(target=targets.resolve(target), backward=backward)).as_graph()
+
+
+def in_primitives(model, feed, dy=None, target=SMALL):
     """The model's outputs on the small target, or with its output's gradient, those of its inputs."""
-    composite = Conversion(
-        Model(model), Options(target=targets.resolve(SMALL), backward=dy is not None)
-    ).as_graph()
+    composite = as_composite(model, target, dy is not None)
     given = [x.notes["data"].read() if "data" in x.notes else feed.get(x.name, dy) for x in composite.inputs]
     return expanders.run(composite, given).outputs
 

@@ -1,6 +1,7 @@
 """Convolution over any number of axes, and the two ops that undo its windows."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import inf, prod
 from typing import Any, Callable, NamedTuple, Optional
 
@@ -38,7 +39,8 @@ def _with_ranks(x: Tensor, weight: Tensor, kernel_shape: Optional[Sequence[int]]
     axes = len(kernel_shape) if kernel_shape else (x if weight.shape == UNKNOWN_RANK else weight).rank - 2
     if axes < 1:
         raise Declined("its inputs must have rank 3 or more")
-    return as_images(x, axes), shaped(weight, None, None, *kernel_shape or [None] * axes)
+    weight = as_images(weight, axes)
+    return as_images(x, axes), shaped(weight, None, None, *(kernel_shape or weight.shape[2:]))
 
 
 def _expect_groups(count: int, group: int) -> None:
@@ -105,7 +107,7 @@ def _convolution(compute: Callable[[Tensor, Tensor, list[Windows], int], Tensor]
     return conv
 
 
-adapter("Conv")(_convolution(lambda *given: _convolved(*given, _FEW_TAPS)))
+adapter("Conv")(_convolution(partial(_convolved, most_taps=_FEW_TAPS)))
 adapter("Conv", needs=("Conv2D",))(
     _convolution(
         lambda x, w, windows, group: _convolved(x, w, windows, group, _FEW_TAPS if group > 1 else inf)
@@ -139,7 +141,8 @@ def _transposed(x: Tensor, weight: Tensor, spreads: Sequence[_Spread], group: in
     gaps = [1 if each.step > 1 else each.gap for each in spreads]
     reach = [int(size - 1) * gap for size, gap in zip(weight.shape[2:], gaps)]
     # Whole steps that would be cut off afterwards are not computed.
-    heads, tails = [], []
+    heads: list[int] = []
+    tails: list[int] = []
     for each, size, most in zip(spreads, x.shape[2:], reach):
         spare = (size + most) * each.step - each.start - each.length
         for ends, cut in ((heads, each.start), (tails, spare)):

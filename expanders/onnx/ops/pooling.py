@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 from math import inf, prod
-from typing import Callable, Optional
+from typing import Callable, Literal, Optional
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from expanders.onnx.ops.windows import (
     sliding,
     span_of,
 )
-from expanders.onnx.steps import Switch, array, shaped, standard
+from expanders.onnx.steps import Switch, array, ours, shaped, standard
 from expanders.onnx.versions import Arguments, changed
 from expanders.ops import (
     Declined,
@@ -213,6 +213,38 @@ def _summing_pools(sums: Sums, *needs: str) -> None:
 
 _summing_pools(_by_slices)
 _summing_pools(_by_convolution, "Conv")
+
+
+def _as_our_pool(op_type: str, name: str) -> None:
+    """For a target that lists our pool whole, which takes two axes and even padding."""
+
+    @adapter(op_type, needs=(name,))
+    def shortcut(
+        x: Tensor,
+        *,
+        kernel_shape: Steps,
+        auto_pad: Literal["NOTSET"] = "NOTSET",
+        ceil_mode: Switch = 0,
+        count_include_pad: Switch = 0,
+        dilations: Steps = (1, 1),
+        pads: Sizes = (0, 0, 0, 0),
+        storage_order: Switch = 0,
+        strides: Steps = (1, 1),
+    ) -> Tensor:
+        if len(kernel_shape) != 2 or pads[:2] != pads[2:] or max(dilations) > 1:
+            raise Declined(f"{name} cannot say it")
+        attrs = {
+            "kernel_size": kernel_shape,
+            "stride": strides,
+            "padding": pads[:2],
+            "ceil_mode": bool(ceil_mode),
+        }
+        counting = {"count_include_pad": bool(count_include_pad)} if op_type == "AveragePool" else {}
+        return ours(name, as_images(x, 2), **attrs, **counting)
+
+
+_as_our_pool("MaxPool", "MaxPool2D")
+_as_our_pool("AveragePool", "AvgPool2D")
 
 
 @changed(10, "MaxPool")

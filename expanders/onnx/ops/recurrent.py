@@ -33,7 +33,7 @@ _ACTIVATIONS: dict[str, dict[str, float]] = {
 }
 
 
-def _activate(name: str, x: Tensor, **attrs: float) -> Tensor:
+def _activate(name: str, attrs: dict[str, float], x: Tensor) -> Tensor:
     if name == "Affine":
         return x * attrs["alpha"] + attrs["beta"]
     return tanh(x * attrs["beta"]) * attrs["alpha"] if name == "ScaledTanh" else standard(name, x, **attrs)
@@ -49,7 +49,7 @@ def _activations(names: Sequence[str], alphas: Sequence[float], betas: Sequence[
         if (name := spelling.get(each.lower())) is None:
             raise Declined(f"the activation {each} is not supported")
         attrs = {attr: next(given[attr], default) for attr, default in _ACTIVATIONS[name].items()}
-        found.append(partial(_activate, name, **attrs))
+        found.append(partial(_activate, name, attrs))
     return found
 
 

@@ -47,7 +47,10 @@ def _corners(x: Tensor, images: Tensor, axes: Sequence[Taps]) -> list[Tensor]:
     found: Taps = [(images.astype(dtype), None)]
     for size, taps in zip(x.shape[2:], axes):
         found = [
-            (row * size + place.astype(dtype), own if weight is None else weight * own)
+            (
+                row * size + place.astype(dtype),
+                own if weight is None else weight if own is None else weight * own,
+            )
             for row, weight in found
             for place, own in taps
         ]
@@ -136,7 +139,9 @@ def _within(position: Tensor, size: int) -> tuple[Tensor, Tensor]:
     return clamped(position, 0, size - 1), (position >= -1) & (position <= size)
 
 
-def _sampled_bins(start: Tensor, length: Tensor, bins: int, samples: int, size: int) -> Taps:
+def _sampled_bins(
+    start: Tensor, length: Tensor, bins: int, samples: int, size: int
+) -> list[tuple[Tensor, Tensor]]:
     """Each tap is [regions, bins, samples]."""
     width = (length / bins)[:, None, None]
     offsets = iota(bins, start.dtype)[:, None] * width
