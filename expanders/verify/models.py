@@ -243,10 +243,10 @@ def _measure_trial(trial: Trial, reference: Runtime, other: Runner) -> list[Meas
         if isinstance(other, ModelRunner) and other.by != ONNXRUNTIME:
             raise
         raise InvalidGraph(f"the second does not run on {trial.kind} inputs: {error.reason}") from None
-    for position, (want, got) in enumerate(zip(original.dtypes, other.dtypes)):
+    for position, (wanted, dtype) in enumerate(zip(original.dtypes, other.dtypes)):
         # A target without int64 gives indices as int32.
-        if want != got and not (other.may_narrow and (want, got) == ("int64", "int32")):
-            raise InvalidGraph(f"{reference.output_label(position)} is {got}, and must be {want}")
+        if wanted != dtype and not (other.may_narrow and (wanted, dtype) == ("int64", "int32")):
+            raise InvalidGraph(f"{reference.output_label(position)} is {dtype}, and must be {wanted}")
     outputs = list(reference.outcome(results).outputs)
     for position, (name, want) in enumerate(zip(original.output_names, trial.wanted.outputs)):
         if (
