@@ -88,6 +88,7 @@ def test_every_op_has_a_case():
     assert subjects >= {op for op in expanders.get_expander_op_list().split() if op not in AKG.vetted}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("primitive", "kernel", "dtype"),
     [
@@ -116,6 +117,11 @@ def test_a_fault_is_caught_and_its_primitive_named(primitive, kernel, dtype):
     assert done.stdout.startswith(f"FAIL {primitive} ") and done.stdout.endswith(f": {primitive}\n")
 
 
+def test_a_maximum_that_drops_nan_is_named():
+    done = suite(command("KERNELS['Maximum'] = np.fmax"), "--only", "Maximum", dtypes=["float32"])
+    assert (done.returncode, done.stdout.startswith("FAIL Maximum float32")) == (1, True), done.stdout
+
+
 def test_a_right_back_end_passes_with_progress_and_a_report():
     done = suite(command(), "--only", "Exp,softmax", "--jobs", 2, "--junit", "r.xml")
     names = [case.get("name") for case in ElementTree.parse("r.xml").iter("testcase")]
@@ -134,6 +140,7 @@ def test_a_right_back_end_passes_with_progress_and_a_report():
         ("np.savez(sys.argv[3], [1.0]); sys.exit(0)", "got float64[1]"),
     ],
 )
+@pytest.mark.sweep
 def test_a_broken_back_end_is_a_failure_that_says_why(change, words):
     done = suite(command(change), "--only", "Exp")
     assert (done.returncode, words in done.stdout) == (1, True), done.stdout
@@ -144,6 +151,7 @@ def test_a_back_end_that_hangs_is_ended():
     assert (done.returncode, "ran past the time limit of 0.2 s" in done.stdout) == (1, True)
 
 
+@pytest.mark.sweep
 def test_a_write_is_checked_where_the_back_end_reports_it():
     flags, listed = ("--only", "Assign"), {"dtypes": ["float32"], "primitives": ["Assign"]}
     right = shlex.join([str(Path(sys.executable).with_name("gkernel")), "run"])
