@@ -192,7 +192,7 @@ def _attrs(arguments: Arguments, schema: OpSchema) -> dict[str, Any]:
     for name, declared in schema.attributes.items():
         if name not in attrs and name in old_defaults and old_defaults[name] != defaults.get(name):
             attrs[name] = old_defaults[name]
-        is_graph = int(declared.type) == AttributeProto.GRAPH
+        is_graph = declared.type == OpSchema.AttrType.GRAPH
         arguments.require(name in attrs or is_graph or not declared.required, f"the attr {name}")
     for name, value in attrs.items():
         for each in value if isinstance(value, tuple) else (value,):
