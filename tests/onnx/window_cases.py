@@ -75,6 +75,9 @@ def assert_right_by(
         assert op not in op_types(expanded)
     else:
         expanded = expand_model(model, opset=int(route.split()[1]))
+    if op in op_types(expanded):
+        # A node that stays must run as it did, even where onnxruntime has it wrong.
+        wanted = run(model, feed)
     assert_valid(expanded, feed, wanted)
     return assert_same(run(expanded, feed), wanted, tolerance)
 
@@ -398,6 +401,10 @@ def dft(r):
     parts = 1 + attrs.get("inverse", 0) if "onesided" in attrs else r.randint(1, 2)
     x = r.floats(*r.ints(r.randint(2, 3), 2, 9), parts)
     axis, length = r.maybe(r.choice([1, -2, x.ndim - 2])), r.maybe(int64(r.randint(2, 12)))
+    if length and len(attrs) == 2:
+        # onnxruntime is wrong where the length does not fit the half spectrum.
+        along = (axis or (1 if opset == 17 else -2)) % x.ndim
+        attrs["wanted"] = [np.fft.irfft(x @ [1, 1j], length.array, along)[..., None].astype("float32")]
     attrs["dims"] = {f"x0_{x.ndim - 1}": parts}
     attrs.update({"axis": axis} if opset == 17 and axis else {})
     return (
