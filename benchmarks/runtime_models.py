@@ -3,6 +3,7 @@
 python -m benchmarks.runtime_models RUNTIME FOLDER... [--python PYTHON] [--target FILE] [--keep DIR]
 
 A folder has model.onnx, and for each sample inputs-N.npz and outputs-N.npz. It exits 1 if a sample fails.
+The bounds are wider for a folder in one named quantized, and for one with fp16 in its name.
 """
 
 import argparse
@@ -20,19 +21,15 @@ import onnx
 
 from benchmarks.runtimes import child
 from tests.onnx.whole_models import fixing, samples
-from tests.support import gkernel
+from tests.support import gkernel, messages
 
 
-def bounds(folder: Path, wanted: dict[str, Any]) -> tuple[float, float]:
+def bounds(folder: Path) -> tuple[float, float]:
     """For the worst error and the mean one, as parts of an output's largest value."""
     if folder.resolve().parent.name == "quantized":
         # A tie may round either way.
         return 5e-2, 5e-3
-    return (
-        (1e-2, 1e-2)
-        if any(each.dtype == "float16" for each in wanted.values()) or "fp16" in folder.name
-        else (2e-4, 2e-4)
-    )
+    return (1e-2, 1e-2) if "fp16" in folder.name else (2e-4, 2e-4)
 
 
 def outcome(runtime: child.Runtime, path: Path, feed: dict[str, Any], wanted: dict[str, Any]) -> Any:
@@ -58,8 +55,12 @@ def check(runtime: child.Runtime, target: str, folder: Path, output: Path) -> bo
     for at, (feed, wanted) in enumerate(found):
         path = output / f"{folder.name}-{at}.onnx"
         done = gkernel("expand", folder / "model.onnx", "-o", path, "--target", target, *fixing(feed))
-        result = f"not expanded: {done.stderr}" if done.returncode else outcome(runtime, path, feed, wanted)
-        is_right = not isinstance(result, str) and all(a <= b for a, b in zip(result, bounds(folder, wanted)))
+        result = (
+            f"not expanded: {messages(done.stderr)[0]}"
+            if done.returncode
+            else outcome(runtime, path, feed, wanted)
+        )
+        is_right = not isinstance(result, str) and all(a <= b for a, b in zip(result, bounds(folder)))
         shown = (
             result.strip()
             if isinstance(result, str)

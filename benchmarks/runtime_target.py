@@ -33,6 +33,7 @@ from expanders.onnx.protos import Operator
 from expanders.support.errors import Declined
 from expanders.targets.limits import Facts, Limits
 from expanders.targets.target import Target
+from tests.onnx import node_tests
 
 OPSETS = range(13, 25)
 TOLERANCE = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 2e-2}
@@ -138,14 +139,18 @@ def restrictions(trials: list[Trial], opset: int) -> Iterator[Limits]:
     yield Limits(max_rank=max([1, *[len(x.shape) for each in passed for x in each.tensors]]))
     for name, trait in suspects(trials, schema):
         faults = [bool(each.fault) for each in trials if (name, trait) in each.facts.traits]
-        if trait in (*seen, "empty", "vector") or sum(faults) > len(faults) / 2:
+        is_telling = trait in (*seen, "empty", "vector") or (
+            trait == "negative" and name in node_tests.CONSTANT
+        )
+        if is_telling or sum(faults) > len(faults) / 2:
             yield Limits(never=((name, trait),))
 
 
 def suspects(trials: list[Trial], schema: Any) -> list[tuple[str, str]]:
     """The traits of the probes that failed, less those that are so by chance or in nearly every model."""
     basic = {(each.name, trait) for each in schema.inputs[:1] for trait in ("given", "variable")}
-    basic.add((schema.outputs[0].name, "given"))
+    required = [name for name, each in schema.attributes.items() if each.required]
+    basic |= {(name, "given") for name in (schema.outputs[0].name, *required, *limits.defaults_of(schema))}
     # MatMul alone gives a vector a meaning of its own.
     common = ["float32", *["vector"] * (schema.name != "MatMul")]
     traits = {pair for each in trials if each.fault for pair in each.facts.traits} - basic

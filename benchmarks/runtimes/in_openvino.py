@@ -14,6 +14,8 @@ core = openvino.Core()
 
 def run(path, feed):
     model = core.compile_model(core.read_model(path), "CPU", SETTINGS)
-    # It drops an input that no node reads.
-    read = {name for each in model.inputs for name in each.get_names()}
-    return list(model({name: feed[name] for name in feed if name in read}).to_tuple())
+    given = list(feed.values())
+    if len(model.inputs) < len(feed):
+        # It drops an input that no node reads.
+        given = {each: feed[min(each.get_names() & feed.keys())] for each in model.inputs}
+    return list(model(given).to_tuple())

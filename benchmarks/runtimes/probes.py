@@ -47,12 +47,19 @@ def beyond(tests: list[Probe]) -> list[Probe]:
     probes = list(_forms())
     probes += _in_other_dtypes([*probes, *tests])
     varied = [vary(each) for vary in (_with_weights, _after_a_cast) for each in (*tests, *probes)]
-    return [*probes, *filter(None, varied), *_between_quantizers()]
+    return [*probes, *filter(None, varied), *_between_quantizers(), *_after_a_convolution()]
 
 
 def _answered(name: str, model: onnx.ModelProto, feed: dict[str, Any]) -> Optional[Probe]:
     """With onnxruntime's results, or onnx.reference's where it has no kernel."""
-    for reference in (run, run_reference):
+    # On some CPUs onnxruntime saturates a sum of 8-bit products.
+    saturates = model.graph.node[-1].op_type in (
+        "MatMulInteger",
+        "ConvInteger",
+        "QLinearMatMul",
+        "QLinearConv",
+    )
+    for reference in (run_reference,) if saturates else (run, run_reference):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -64,6 +71,12 @@ def _answered(name: str, model: onnx.ModelProto, feed: dict[str, Any]) -> Option
             continue
         return Probe(name, model, feed, wanted)
     return None
+
+
+def _answered_surely(name: str, model: onnx.ModelProto, feed: dict[str, Any]) -> Probe:
+    probe = _answered(name, model, feed)
+    assert probe, f"no reference runs {name}"
+    return probe
 
 
 def _copy(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -94,17 +107,38 @@ def _after_a_cast(probe: Probe) -> Optional[Probe]:
 
 def _between_quantizers() -> Iterator[Probe]:
     """A runtime fuses such a chain. Where that goes wrong, QuantizeLinear is the cheapest to do without."""
-    for op, dtype in product(("Softmax", "Sigmoid", "Transpose"), ("uint8", "int8")):
+    pairs = [*product(("uint8", "int8"), repeat=2), ("uint16", "uint16"), ("int16", "int16")]
+    weight = "w = DequantizeLinear(stored, c, c_zero)"
+    steps = {
+        **{op: f"v = {op}(u)" for op in ("Softmax", "Sigmoid", "Transpose")},
+        **{op: f"{weight} v = {op}(u, w)" for op in ("Conv", "MatMul")},
+        "Add": "t = DequantizeLinear(x, c, a_zero) v = Add(u, t)",
+    }
+    for op, (old, new), (size, below) in product(steps, pairs, (("", 0), ("[1]", 0), ("", 100))):
+        zero = 2 + below if new.startswith("u") else 2 - below
         model = onnx.parser.parse_model(
-            f"""<ir_version: 10, opset_import: ["": 21]> g ({dtype}[2, 8] x) => ({dtype} y)
-            <float a = {{0.05}}, float b = {{0.01}}, {dtype} zero = {{3}}>
-            {{ u = DequantizeLinear(x, a, zero) v = {op}(u) y = QuantizeLinear(v, b, zero) }}"""
+            f"""<ir_version: 10, opset_import: ["": 21]> g ({old}[1, 1, 8, 2] x) => ({new} y) <
+            float a = {{0.05}}, {old} a_zero = {{3}}, float{size} b = {{0.0117}},
+            {new}{size} b_zero = {{{zero}}},
+            int8[1, 1, 2, 2] stored = {{9, -3, 4, 7}}, float c = {{0.03}}, int8 c_zero = {{0}}>
+            {{ u = DequantizeLinear(x, a, a_zero) {steps[op]} y = QuantizeLinear(v, b, b_zero) }}"""
         )
-        probe = _answered(
-            f"QuantizeLinear of {op} of {dtype}", model, {"x": np.arange(0, 80, 5, dtype).reshape(2, 8)}
+        feed = {"x": np.arange(0, 112, 7, old).reshape(1, 1, 8, 2)}
+        yield _answered_surely(
+            f"QuantizeLinear to {new}{size} with zero {zero} of {op} of {old}", model, feed
         )
-        assert probe
-        yield probe
+
+
+def _after_a_convolution() -> Iterator[Probe]:
+    """A runtime may hand a convolution's result on in a layout of its own."""
+    norms = {"GroupNormalization": {"num_groups": 8}, "InstanceNormalization": {}}
+    for op, rank in product(norms, (1, 2, 3)):
+        inputs = [floats(2, 8, *[5] * rank), weights(8), weights(8)]
+        model, feed = one_node(op, inputs, opset=21, sizes="known", **norms[op])
+        model.graph.initializer.append(numpy_helper.from_array(floats(8, 8, *[2] * rank), "w"))
+        model.graph.node[0].input[0] = "convolved"
+        model.graph.node.insert(0, helper.make_node("Conv", ["x0", "w"], ["convolved"]))
+        yield _answered_surely(f"{op} after a Conv in {rank} dimensions", model, feed)
 
 
 def _in_other_dtypes(probes: Iterable[Probe]) -> Iterator[Probe]:
@@ -128,7 +162,9 @@ def _retyped(probe: Probe, dtype: str) -> Optional[Probe]:
         name for at, name in enumerate(node.input) if formal_at(schema.inputs, at).type_str == data.type_str
     }
     old = next((feed[name].dtype for name in feed if name in names), dtype)
-    if old == dtype or not allows(schema, data, dtype):
+    # Until opset 28, floats need fmod=1.
+    is_undefined = node.op_type == "Mod" and dtype.startswith("float") and not node.attribute
+    if old == dtype or is_undefined or not allows(schema, data, dtype):
         return None
     for declared in graph.input:
         if declared.name in names:
@@ -174,9 +210,7 @@ def _forms() -> Iterator[Probe]:
             shown = " ".join("-" if x is None else f"{x.dtype}{list(x.shape)}" for x in given)
             made = one_node(op, inputs, **{"opset": 21, "sizes": "known", **attrs})
             plain = {name: each for name, each in attrs.items() if isinstance(each, (int, float, str, list))}
-            probe = _answered(name := f"{op} of {shown} {plain or ''}".strip(), *made)
-            assert probe, f"no reference runs {name}"
-            yield probe
+            yield _answered_surely(f"{op} of {shown} {plain or ''}".strip(), *made)
 
 
 Forms = Iterator[tuple[str, list[Any], dict[str, Any]]]
@@ -269,7 +303,8 @@ def _quantizing() -> Forms:
                 yield "QuantizeLinear", [floats(64, 32) * 90, scale, zero], attrs
     yield "DequantizeLinear", [integers(1000, 8), _scalar(0.5)], {}
     ties = np.arange(-4, 4, dtype="float32") + 0.5
-    yield "QuantizeLinear", [ties, _scalar(1), _scalar(9, "uint8")], {}
+    for dtype in ("uint8", "int8"):
+        yield "QuantizeLinear", [ties, _scalar(1), _scalar(9, dtype)], {}
     for left, right in (("uint8", "uint8"), ("uint8", "int8"), ("int8", "int8")):
         a, a_scale, a_zero = integers(256, 2, 4, 6, 8).astype(left), _scalar(0.02), _scalar(3, left)
         out = [_scalar(4), _scalar(100, left)]
@@ -314,21 +349,30 @@ def _control_flow() -> Forms:
 
 def _rare() -> Forms:
     """Forms that no node test has, or none without something else that would be blamed instead."""
-    yield "OneHot", [np.array([[-1, 2], [1, -3]]), _scalar(3, "int64"), Weight(np.float32([0, 1]))], {}
+    yield "OneHot", [np.array([[-1, 2], [3, -3]]), _scalar(3, "int64"), Weight(np.float32([0, 1]))], {}
     # Integers that float32 does not hold.
-    for dtype in ("int64", "int32"):
-        large = np.array([[2**29 + 1, 2**29 + 2, -(2**25) - 1]], dtype)
+    for dtype in ("int64", "int32", "uint64", "uint32"):
+        large = np.array([[2**29 + 1, 2**29 + 2, (2**25 + 1) * (1 if "u" in dtype else -1)]], dtype)
         for op in (*_ARITHMETIC, "Mod"):
             yield op, [large, np.array([[3, 1, 3]], dtype)], {}
         for op in _COMPARISONS:
-            yield op, [large, large + np.array([1, -1, 0], dtype)], {}
+            yield op, [large, (large + np.array([1, -1, 0])).astype(dtype)], {}
         yield "Where", [large > 0, large, large + 2], {}
         yield "CumSum", [large, _scalar(1, "int64")], {}
-        for op in ("ReduceSum", "ReduceMax"):
+        for op in ("ReduceSum", "ReduceMax", "ReduceMin", "ReduceL1"):
             yield op, [large, _ints(1)], {}
+        yield "ReduceProd", [np.array([[2**14 + 1, 2**14 + 3]], dtype), _ints(1)], {}
+        yield "MatMul", [large, np.ones((3, 1), dtype)], {}
+        yield "ArgMax", [large], {"axis": 1}
     stored = [weights(2, 12, 4), weights(2, 12, 3), weights(2, 24)]
     attrs = {"hidden_size": 3, "direction": "bidirectional", "outputs": "y,h,c"}
     yield "LSTM", [floats(5, 2, 4), *stored, None, floats(2, 2, 3), floats(2, 2, 3)], attrs
+    yield "GatherND", [floats(2, 3), np.array([[0, -1], [-2, 1]])], {}
+    yield "GatherND", [floats(2, 3), np.array([[0, 2], [1, 1]]).reshape(2, 1, 1, 1, 2)], {}
+    yield "ScatterND", [floats(3, 2), np.array([[-1], [0]]), floats(2, 2)], {}
+    for rank, stride, pad in product((1, 2), (1, 2), (0, 1)):
+        window = {"kernel_shape": [3] * rank, "strides": [stride] * rank, "pads": [pad] * 2 * rank}
+        yield "AveragePool", [floats(2, 3, *[6] * rank)], {"count_include_pad": 1, **window}
 
 
 def _random() -> Forms:

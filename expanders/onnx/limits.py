@@ -39,7 +39,7 @@ _OURS = {
     "keepdims": "keep_dims",
     "constant_value": "pad_val",
 }
-# What `never` can say of an input, besides its dtype. Of an output it can say the first.
+# What `never` can say of an input, besides its dtype. Of an output or an attr it can say the first.
 TRAITS = ("given", "variable", "scalar", "vector", "empty", "negative")
 _INDEX_TYPES = {"tensor(int32)", "tensor(int64)"}
 
@@ -64,7 +64,7 @@ def check_entry(name: str, limits: Limits, opset: int, place: str) -> None:
         elif key in schema.attributes:
             is_text = schema.attributes[key].type == OpSchema.AttrType.STRING
             is_whole = schema.attributes[key].type == OpSchema.AttrType.INT
-            if isinstance(trait, str) if is_text else is_whole and not isinstance(trait, str):
+            if trait == "given" or (is_text if isinstance(trait, str) else is_whole):
                 continue
             raise InvalidSetting(f"{place}: {brief(trait)} is not a value that {name}'s {key} can have")
         else:
@@ -144,6 +144,7 @@ def facts_of(node: Node) -> Facts:
 def _traits(node: Node, inputs: Sequence[tuple[Tensor, str, set[str]]]) -> Iterator[tuple[str, str]]:
     """A size that is not a number is not "empty", and a value that is not known is not "negative"."""
     use = node.primitive.use
+    yield from ((name, "given") for name in use.attrs)
     for (x, name, _), value in zip(inputs, [*use.values, *[None] * len(inputs)]):
         data = x.attrs["data"] if x.primitive is Constant else _data_of(x) or value
         is_constant = data is not None and not data.is_symbolic

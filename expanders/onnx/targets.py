@@ -57,7 +57,11 @@ class _Onnx:
     def limited(self, entry: Limits, node: Node) -> tuple[Limits, Facts]:
         if isinstance(node.primitive, OnnxOp):
             return entry, limits.facts_of(node)
-        return limits.for_primitive(entry, node.primitive), facts_of(node, has_scalars=True)
+        facts = facts_of(node, has_scalars=True)
+        if node.primitive is p.Select:
+            # ONNX allows Where's condition one dtype, so it is exempt.
+            facts = facts._replace(tensors=facts.tensors[1:])
+        return limits.for_primitive(entry, node.primitive), facts
 
     def objection(self, target: Target, node: Node) -> Objection | None:
         primitive = node.primitive

@@ -13,7 +13,7 @@ from expanders.ir.primitive import Inferred
 from expanders.ir.shapes import UNKNOWN_RANK, AnyRank, Shape
 from expanders.ir.signature import Signature, keyword
 from expanders.ir.tensor import Tensor
-from expanders.primitives.arithmetic import reversed_order
+from expanders.primitives.arithmetic import Maximum, reversed_order
 from expanders.primitives.creation import Iota
 from expanders.primitives.declaring import BuiltIn, Function, widest
 from expanders.primitives.logic import IsNan, Select
@@ -120,6 +120,19 @@ ReduceMax = Reduction(
 )
 ReduceMax.example((2, 259), axis=(1,), keep_dims=True)
 ReduceMax.lowering(lambda x, **over: reversed_order(ReduceMin(reversed_order(x), **over)), exact=True)
+
+
+@ReduceMax.lowering(last_resort=True)
+def largest_integer_by_halves(x: Tensor, axis: Shape, keep_dims: bool) -> Tensor | None:
+    """For a back end whose reductions take integers through floats."""
+    if x.dtype not in dtypes.INTEGERS:
+        return None
+    shape = reduced_shape(x.shape, axis, keep_dims)
+    for at in _axes(x.shape, axis) if x.rank else ():
+        while (size := int(x.shape[at])) > 1:
+            x = Maximum(along(x, at, slice(size - size // 2)), along(x, at, slice(size // 2, None)))
+    return x.reshape(shape)
+
 
 ReduceMin: Reduction = Reduction(
     "ReduceMin",
@@ -249,3 +262,14 @@ def under_a_triangle(x: Tensor, axis: int) -> Tensor:
     rows = x.swap_axes(axis, -1)
     places = Iota(size=rows.shape[-1])
     return Select(places[:, None] < places, 0, rows[..., None, :]).sum(-1, False).swap_axes(axis, -1)
+
+
+@ReduceSum.lowering(last_resort=True)
+def last_running_sum(x: Tensor, axis: Shape, keep_dims: bool) -> Tensor | None:
+    """Only of integers: floats that are added one by one lose digits. The 0 in front is the sum of none."""
+    if x.dtype not in dtypes.INTEGERS:
+        return None
+    shape = reduced_shape(x.shape, axis, keep_dims)
+    for at in _axes(x.shape, axis) if x.rank else ():
+        x = along(CumSum(pad_axis(x, at, 1, 0, 0), axis=at), at, slice(-1, None))
+    return x.reshape(shape)

@@ -123,6 +123,23 @@ def test_a_mistyped_never_is_refused(never, words):
         expand_model(one_node("Relu", [X])[0], target_with("Pad", never=never))
 
 
+def test_a_where_of_floats_need_not_list_its_condition_even_inside_another_op():
+    model, feed = one_node("Elu", [X], sizes="known")
+    assert "Where" in op_types(assert_expands(model, feed, target_with("Where", dtypes=["float32"])))
+
+
+@pytest.mark.parametrize(
+    ("op", "sizes"), [("ReduceSum", "named"), ("ReduceSum", "known"), ("ReduceMax", "known")]
+)
+def test_openvino_reduces_integers_exactly_without_its_reductions(op, sizes):
+    x = integers(9, 3, 5, 2, dtype="int64") - 2**25
+    model, feed = one_node(op, [x, Weight(np.array([0, 1]))], opset=18, sizes=sizes)
+    expanded = expand_model(model, "openvino")
+    assert not op_types(expanded) & {"ReduceSum", "ReduceMax", "ReduceMin"}
+    wanted = (np.sum if op == "ReduceSum" else np.max)(x, (0, 1), keepdims=True)
+    np.testing.assert_array_equal(run(expanded, feed)[0], wanted, strict=True)
+
+
 FAULTY = """
 import os, time
 import onnx, onnxruntime
