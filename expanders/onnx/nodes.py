@@ -171,7 +171,7 @@ class OnnxOp(WholeOp):
     def attr_protos(self, attrs: Attrs) -> list[AttributeProto]:
         """An attr that is as it was read keeps its proto."""
         read = {each.name: each for each in self.proto.attribute} if self.proto else {}
-        declared = self.operator.schema.attributes if self.operator.schema else {}
+        declared: Any = self.operator.schema.attributes if self.operator.schema else {}
         written = []
         for name, value in attrs.items():
             kind: Any = declared[name].type.value if name in declared else None

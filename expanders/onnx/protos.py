@@ -67,7 +67,7 @@ def allows(schema: OpSchema, formal: OpSchema.FormalParameter, dtype: str) -> bo
 
 
 @cache
-def _allowed(schema: OpSchema) -> dict[str, list[str]]:
+def _allowed(schema: OpSchema) -> dict[str, Sequence[str]]:
     return {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
 
 

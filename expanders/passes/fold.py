@@ -13,6 +13,7 @@ from expanders import primitives as p
 from expanders.ir import dtypes, shapes, sizes
 from expanders.ir.arrays import Array, Data
 from expanders.ir.graph import Graph
+from expanders.ir.primitive import Primitive
 from expanders.ir.rewrite import rewrite
 from expanders.ir.tensor import Tensor, full
 from expanders.ir.whole import WholeOp
@@ -243,7 +244,7 @@ _IDENTITY = {p.Mul: 1, p.Add: 0}
 
 
 def _simplified(node: Tensor, operands: tuple[Tensor, ...]) -> Tensor | None:
-    primitive = node.primitive
+    primitive: Primitive = node.primitive
     if not primitive.is_builtin:
         # Inlining has brought together nodes that were made apart.
         simpler = (rule(*operands, **node.attrs) for rule in primitive.simplifications)
@@ -259,8 +260,8 @@ def _simplified(node: Tensor, operands: tuple[Tensor, ...]) -> Tensor | None:
             if other.value == _IDENTITY[primitive] and shapes.same(x.shape, node.shape):
                 return x
     if primitive is p.Transpose and operands[0].primitive is p.Transpose:
-        inner = operands[0]
-        return p.Transpose(inner.operands[0], perm=[inner.attrs["perm"][axis] for axis in node.attrs["perm"]])
+        (x,), first = operands[0].operands, operands[0].attrs["perm"]
+        return x.transpose([first[axis] for axis in node.attrs["perm"]])
     if (
         primitive in (p.Reshape, p.Cast)
         and operands[0].primitive is primitive

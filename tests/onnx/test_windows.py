@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from expanders import Declined
@@ -328,3 +329,13 @@ def test_a_network_at_older_opsets_and_on_small_targets(folder, tmp_path):
     ):
         path = whole_models.expanded(folder, tmp_path / name, "--target", target, *whole_models.fixing(feed))
         whole_models.assert_right(runner(path, feed), outputs)
+
+
+def test_a_pool_whose_size_runtimes_disagree_on_is_neither_expanded_nor_folded():
+    window = {"kernel_shape": [3], "dilations": [2], "auto_pad": "SAME_UPPER"}
+    model, feed = one_node("MaxPool", [floats(1, 1, 9)], sizes="known", **window)
+    with pytest.raises(Declined, match="give pads"):
+        expand_model(model, without=["MaxPool"])
+    model.graph.node.append(onnx.helper.make_node("Shape", ["y"], ["shape"]))
+    model.graph.output[0].name = "shape"
+    assert_same(run(expand_model(model, input_shapes={"x0": [1, 1, 9]}), feed), run(model, feed))

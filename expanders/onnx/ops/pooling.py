@@ -68,6 +68,12 @@ def _pooling(
 ) -> tuple[Tensor, list[Windows], list[Windows]]:
     """x with its rank, the windows, and the windows with the padding that the node asks for."""
     x = as_images(x, len(kernel_shape))
+    if auto_pad.startswith("SAME") and any(
+        taps > 1 < gap for taps, gap in zip(kernel_shape, dilations or ())
+    ):
+        raise Declined(
+            f"with dilations, onnxruntime and the spec pad {auto_pad} differently; give pads instead"
+        )
     stated = sliding(x.shape[2:], kernel_shape, auto_pad, pads, strides, dilations)
     x, stated = from_the_first_window(x, stated, auto_pad)
     return x, _rounded_up(stated, ceil_mode and not auto_pad.startswith("SAME")), stated
