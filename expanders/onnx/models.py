@@ -180,9 +180,7 @@ class Conversion:
     def refused(self) -> Counter[Refusal]:
         """A node that fails only for want of the types that a refused one did not give is not blamed."""
         causes, kinds = self.model.inference.after_unknown, Counter[Refusal]()
-        found = {
-            at: Refusal(op, _without_made_up_names(error.reason)) for at, (op, error) in self._errors.items()
-        }
+        found = {at: Refusal(op, _reason_for(error)) for at, (op, error) in self._errors.items()}
         first = {kind for at, kind in found.items() if causes.get(at, frozenset()).isdisjoint(found)}
         for kind in found.values():
             if kind in first:
@@ -280,9 +278,11 @@ def _is_quantized(node: Tensor) -> bool:
     return not weights <= {*dtypes.FLOATS, "int32", "int64", "bool"}
 
 
-def _without_made_up_names(text: str) -> str:
-    """The names that sizes were given here mean nothing to a user."""
-    return re.sub(rf"{NAMESAKE}\d+", "", re.sub(r"(\?|\.\.\.)\d{8,}", "?", text))
+def _reason_for(error: ExpanderError) -> str:
+    """Without the names that sizes were given here, which mean nothing to a user."""
+    if isinstance(error, sizes.UnknownSize):
+        return "it needs a size that is not fixed"
+    return re.sub(rf"{NAMESAKE}\d+", "", re.sub(r"(\?|\.\.\.)\d{8,}", "?", error.reason))
 
 
 def expand_model(
