@@ -133,7 +133,7 @@ def restrictions(trials: list[Trial], opset: int) -> Iterator[Limits]:
     schema = Operator("", trials[0].probe.op, opset).schema
     defaults = limits.defaults_of(schema)
     for name, default in defaults.items():
-        if name != "axis" and isinstance(default, (int, str)):
+        if name != "axis" and isinstance(default, (int, float, str)):
             yield Limits(only=((name, default),))
     passed = [each.facts for each in trials if not each.fault]
     yield Limits(max_rank=max([1, *[len(x.shape) for each in passed for x in each.tensors]]))

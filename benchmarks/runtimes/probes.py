@@ -47,7 +47,13 @@ def beyond(tests: list[Probe]) -> list[Probe]:
     probes = list(_forms())
     probes += _in_other_dtypes([*probes, *tests])
     varied = [vary(each) for vary in (_with_weights, _after_a_cast) for each in (*tests, *probes)]
-    return [*probes, *filter(None, varied), *_between_quantizers(), *_after_a_convolution()]
+    return [
+        *probes,
+        *filter(None, varied),
+        *_between_quantizers(),
+        *_after_a_convolution(),
+        *_with_other_numbers(tests),
+    ]
 
 
 def _answered(name: str, model: onnx.ModelProto, feed: dict[str, Any]) -> Optional[Probe]:
@@ -139,6 +145,23 @@ def _after_a_convolution() -> Iterator[Probe]:
         model.graph.node[0].input[0] = "convolved"
         model.graph.node.insert(0, helper.make_node("Conv", ["x0", "w"], ["convolved"]))
         yield _answered_surely(f"{op} after a Conv in {rank} dimensions", model, feed)
+
+
+def _with_other_numbers(tests: Iterable[Probe]) -> Iterator[Probe]:
+    """The first float32 test of each op, with one float attr at a time away from its default."""
+    first: dict[str, Probe] = {}
+    for test in tests:
+        if test.wanted[0].dtype == "float32":
+            first.setdefault(test.op, test)
+    for op, test in first.items():
+        for name, declared in Operator("", op, test.model.opset_import[0].version).schema.attributes.items():
+            if declared.default_value.type == onnx.AttributeProto.FLOAT:
+                model = _copy(test.model)
+                attrs = model.graph.node[0].attribute
+                others = [each for each in attrs if each.name != name]
+                del attrs[:]
+                attrs.extend([*others, helper.make_attribute(name, declared.default_value.f / 2 + 0.3)])
+                yield from filter(None, [_answered(f"{test.name} with another {name}", model, test.feed)])
 
 
 def _in_other_dtypes(probes: Iterable[Probe]) -> Iterator[Probe]:
@@ -364,6 +387,15 @@ def _rare() -> Forms:
         yield "ReduceProd", [np.array([[2**14 + 1, 2**14 + 3]], dtype), _ints(1)], {}
         yield "MatMul", [large, np.ones((3, 1), dtype)], {}
         yield "ArgMax", [large], {"axis": 1}
+    for rank in (5, 6):
+        yield "Pad", [np.ones([2] * rank, "float32"), _ints(*[0, 1] * rank)], {}
+    # As attention stands in models: with a mask for each row of a batch, by which a query may see no key.
+    q, k, v = (np.sin(np.arange(192, dtype="float32") * each).reshape(2, 2, 6, 8) for each in (1, 2, 3))
+    seen = np.arange(6) < np.array([[4], [6]])
+    for mask in (seen[:, None, None] & np.tri(6, dtype=bool), seen[:, None, None] & seen[:, None, :, None]):
+        for given in (mask, np.where(mask, 0, -np.inf).astype("float32")):
+            yield "Attention", [q, k, v, given], {"opset": 23}
+    yield "Cast", [np.array([2**32 - 1], "uint32")], {"to": onnx.TensorProto.INT64}
     stored = [weights(2, 12, 4), weights(2, 12, 3), weights(2, 24)]
     attrs = {"hidden_size": 3, "direction": "bidirectional", "outputs": "y,h,c"}
     yield "LSTM", [floats(5, 2, 4), *stored, None, floats(2, 2, 3), floats(2, 2, 3)], attrs

@@ -146,7 +146,7 @@ def _traits(node: Node, inputs: Sequence[tuple[Tensor, str, set[str]]]) -> Itera
     use = node.primitive.use
     yield from ((name, "given") for name in use.attrs)
     for (x, name, _), value in zip(inputs, [*use.values, *[None] * len(inputs)]):
-        data = x.attrs["data"] if x.primitive is Constant else _data_of(x) or value
+        data: Any = x.attrs["data"] if x.primitive is Constant else _data_of(x) or value
         is_constant = data is not None and not data.is_symbolic
         is_listed = (
             is_constant and x.dtype in dtypes.SIGNED and data.size <= 2 * shapes.MAX_RANK and data.is_cheap
