@@ -121,7 +121,7 @@ def test_a_free_length_takes_a_loop(lacking, used):
 
 def test_with_no_loop_the_length_must_be_fixed():
     model, feed = lstm(5)
-    with pytest.raises(Declined, match=r"unrolling it needs the size x0_0.* --dim x0_0=N"):
+    with pytest.raises(Declined, match=r"needs a size that is not fixed.* --dim x0_0=N"):
         expand_model(model, without="LSTM,Loop,Scan")
     assert_expands(model, feed, without="LSTM,Loop,Scan", dims={"x0_0": 5})
 
