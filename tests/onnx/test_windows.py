@@ -339,3 +339,12 @@ def test_a_pool_whose_size_runtimes_disagree_on_is_neither_expanded_nor_folded()
     model.graph.node.append(onnx.helper.make_node("Shape", ["y"], ["shape"]))
     model.graph.output[0].name = "shape"
     assert_same(run(expand_model(model, input_shapes={"x0": [1, 1, 9]}), feed), run(model, feed))
+
+
+def test_a_dilated_average_pool_with_same_padding_keeps_its_size():
+    window = {"kernel_shape": [3], "dilations": [2], "auto_pad": "SAME_UPPER"}
+    model, feed = one_node(
+        "AveragePool", [np.arange(9, dtype="float32")[None, None]], sizes="known", **window
+    )
+    (y,) = run(expand_model(model, without=["AveragePool"]), feed)
+    np.testing.assert_allclose(y, [[[1, 2, 2, 3, 4, 5, 6, 6, 7]]], rtol=1e-6)

@@ -57,6 +57,16 @@ def _rounded_up(windows: Sequence[Windows], ceil_mode: int) -> list[Windows]:
     return found
 
 
+def _expect_settled_padding(kernel_shape: Steps, auto_pad: str, dilations: Optional[Steps]) -> None:
+    """AveragePool needs no such check: ONNX's node tests settle it for the spec."""
+    if auto_pad.startswith("SAME") and any(
+        taps > 1 < gap for taps, gap in zip(kernel_shape, dilations or ())
+    ):
+        raise Declined(
+            f"with dilations, onnxruntime and the spec pad {auto_pad} differently; give pads instead"
+        )
+
+
 def _pooling(
     x: Tensor,
     kernel_shape: Steps,
@@ -68,12 +78,6 @@ def _pooling(
 ) -> tuple[Tensor, list[Windows], list[Windows]]:
     """x with its rank, the windows, and the windows with the padding that the node asks for."""
     x = as_images(x, len(kernel_shape))
-    if auto_pad.startswith("SAME") and any(
-        taps > 1 < gap for taps, gap in zip(kernel_shape, dilations or ())
-    ):
-        raise Declined(
-            f"with dilations, onnxruntime and the spec pad {auto_pad} differently; give pads instead"
-        )
     stated = sliding(x.shape[2:], kernel_shape, auto_pad, pads, strides, dilations)
     x, stated = from_the_first_window(x, stated, auto_pad)
     return x, _rounded_up(stated, ceil_mode and not auto_pad.startswith("SAME")), stated
@@ -93,6 +97,7 @@ def max_pool(
     outputs: Outputs,
 ) -> tuple[Tensor, Optional[Tensor]]:
     """An axis at a time. Of equal elements, the index is the first one's."""
+    _expect_settled_padding(kernel_shape, auto_pad, dilations)
     whole = as_images(x, len(kernel_shape))
     x, windows, _ = _pooling(whole, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     if x is not whole:
@@ -213,6 +218,7 @@ def _summing_pools(sums: Sums, *needs: str) -> None:
         pads: Optional[Sizes] = None,
         strides: Optional[Steps] = None,
     ) -> Tensor:
+        _expect_settled_padding(kernel_shape, auto_pad, dilations)
         x, windows, _ = _pooling(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
         return _norm(x, p, lambda powers: sums(powers, windows, 1))
 
