@@ -19,6 +19,7 @@ from expanders.ir.tensor import Tensor
 from expanders.onnx import protos
 from expanders.onnx.nodes import OnnxOp
 from expanders.onnx.versions import plain
+from expanders.passes.fold import cheap_data
 from expanders.primitives.constants import Constant, array_of
 from expanders.support.errors import InvalidSetting, brief, cut
 from expanders.targets.limits import Facts, Limits
@@ -104,12 +105,6 @@ def _inputs(node: Node) -> Iterator[tuple[Tensor, str, set[str]]]:
         )
 
 
-def _data_of(x: Node) -> Data | None:
-    if x.is_constant:
-        return Data.of(x.value, x.dtype)
-    return x.attrs["data"] if x.primitive is Constant and x.attrs["data"].is_cheap else None
-
-
 def defaults_of(schema: OpSchema) -> dict[str, Any]:
     """What `only` is held against, for each attr or input that a node leaves out."""
     names = [*schema.attributes, *[each.name for each in schema.inputs]]
@@ -126,11 +121,11 @@ def facts_of(node: Node) -> Facts:
     schema = op.operator.schema
     attrs = {**(defaults_of(schema) if schema else _IMPLIED), **op.use.attrs}
     for x, name, _ in inputs:
-        data = _data_of(x)
+        data = cheap_data(x)
         attrs[name] = tuple(data.read().ravel().tolist()) if data and data.size <= 2 * shapes.MAX_RANK else x
     limited = [x for x, _, types in inputs if len(types) != 1 and not _is_constant_index(x, types)]
     core = _BROADCASTING.get(op.name)
-    varying = [x for x in node.operands if not (shapes.is_scalar(x.shape) and _data_of(x))]
+    varying = [x for x in node.operands if not (shapes.is_scalar(x.shape) and cheap_data(x))]
     axes = attrs.get("axes", attrs.get("axis", ()))
     return Facts(
         [*limited, *[y for y in node.results if y.dtype]],
@@ -146,7 +141,7 @@ def _traits(node: Node, inputs: Sequence[tuple[Tensor, str, set[str]]]) -> Itera
     use = node.primitive.use
     yield from ((name, "given") for name in use.attrs)
     for (x, name, _), value in zip(inputs, [*use.values, *[None] * len(inputs)]):
-        data: Any = x.attrs["data"] if x.primitive is Constant else _data_of(x) or value
+        data: Any = x.attrs["data"] if x.primitive is Constant else cheap_data(x) or value
         is_constant = data is not None and not data.is_symbolic
         is_listed = (
             is_constant and x.dtype in dtypes.SIGNED and data.size <= 2 * shapes.MAX_RANK and data.is_cheap
@@ -167,7 +162,7 @@ def _traits(node: Node, inputs: Sequence[tuple[Tensor, str, set[str]]]) -> Itera
 
 
 def _is_constant_index(x: Tensor, types: set[str]) -> bool:
-    data = _data_of(x)
+    data = cheap_data(x)
     return (
         types == _INDEX_TYPES and data is not None and data.size <= 2 * shapes.MAX_RANK and len(x.shape) <= 1
     )
@@ -179,7 +174,7 @@ def with_narrow_indices(graph: Graph, available: frozenset[str]) -> Graph:
         return graph
 
     def narrowed(x: Tensor, types: set[str]) -> Tensor:
-        data = _data_of(x)
+        data = cheap_data(x)
         if not (data and x.dtype == "int64" and _is_constant_index(x, types)):
             return x
         # A Slice's end may lie far past its axis.

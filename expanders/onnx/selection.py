@@ -30,8 +30,9 @@ from expanders.onnx import protos
 from expanders.onnx.inference import NAMESAKE
 from expanders.onnx.nodes import OnnxOp, onnx_op
 from expanders.onnx.steps import Convert
+from expanders.passes.fold import cheap_data
 from expanders.passes.legality import OnRefusal
-from expanders.primitives.constants import Assume, Constant, Introduce, Sizes, array_of
+from expanders.primitives.constants import Assume, Introduce, Sizes, array_of
 from expanders.support.errors import Declined
 from expanders.targets.target import Target
 
@@ -106,7 +107,7 @@ class Selector:
             else x
             for x, formal in zip(inputs, formals)
         ]
-        op = onnx_op(op_type, operands, attrs).on(operands, list(map(_data_in, operands)))
+        op = onnx_op(op_type, operands, attrs).on(operands, list(map(cheap_data, operands)))
         op.results = [TensorType(result, gives or carrier)]
         return self.cast(self._with_sizes_read(op, operands), gives or data.dtype)
 
@@ -138,7 +139,7 @@ class Selector:
     def cast(self, x: Tensor, dtype: str) -> Tensor:
         if x.dtype == dtype:
             return x
-        data = _data_in(x)
+        data = cheap_data(x)
         if data and data.size <= _LISTED and not data.name:
             return self.constant(data.read(), dtype)
         return self.emit("Cast", x.shape, x, gives=dtype, to=protos.elem_type_of(dtype))
@@ -221,7 +222,7 @@ class Selector:
         return self._combining("Div")(a, b)
 
     def expand(self, x: Tensor, shape: Shape) -> Tensor:
-        data = _data_in(x)
+        data = cheap_data(x)
         if data and data.size == 1 and shapes.is_static(shape) and prod(shape) <= _LISTED:
             return self.constant(np.full(shape, data.read().reshape(())), x.dtype)
         return self.emit("Expand", shape, x, shape=shape)
@@ -273,12 +274,6 @@ class Selector:
 def _is_alike(formal: Any, first: Any, op_type: str) -> bool:
     """Whether two inputs must have one dtype. An early opset may have one of them as an attr."""
     return formal is None or formal.type_str == first.type_str or op_type == "Pow"
-
-
-def _data_in(x: Tensor) -> Data | None:
-    if x.is_constant:
-        return Data.of(x.value, x.dtype)
-    return x.attrs["data"] if x.primitive is Constant and x.attrs["data"].is_cheap else None
 
 
 def _inserted_units(short: Shape, long: Shape) -> list[int] | None:

@@ -13,6 +13,7 @@ from expanders import primitives as p
 from expanders.ir import dtypes, shapes, sizes
 from expanders.ir.arrays import Array, Data
 from expanders.ir.graph import Graph
+from expanders.ir.node import Node
 from expanders.ir.primitive import Primitive
 from expanders.ir.rewrite import rewrite
 from expanders.ir.tensor import Tensor, full
@@ -108,7 +109,14 @@ def _may_hold_sizes(tensor: Any) -> bool:
     return tensor.dtype in _INDICES and shapes.is_static(tensor.shape) and prod(tensor.shape) <= MAX_SYMBOLIC
 
 
-def _of_literal(tensor: Tensor) -> Data | None:
+def cheap_data(x: Node) -> Data | None:
+    """The elements of a literal, or of an array constant that is cheap to read. Nothing is folded."""
+    if x.primitive is Constant:
+        return x.attrs["data"] if x.attrs["data"].is_cheap else None
+    return _of_literal(x)
+
+
+def _of_literal(tensor: Node) -> Data | None:
     return Data.of(tensor.value, tensor.dtype) if tensor.is_constant else None
 
 
