@@ -92,9 +92,7 @@ def for_primitive(limits: Limits, primitive: Primitive) -> Limits:
 def _inputs(node: Node) -> Iterator[tuple[Tensor, str, set[str]]]:
     """Each operand, with its name in the op's schema and the types that are allowed there."""
     op, schema = node.primitive, node.primitive.operator.schema
-    groups = (
-        {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints} if schema else {}
-    )
+    groups = protos.type_groups(schema) if schema else {}
     positions = [at for at, is_given in enumerate(op.use.inputs) if is_given]
     for at, x in enumerate(node.operands):
         formal = protos.formal_at(schema.inputs, positions[at]) if schema and at < len(positions) else None

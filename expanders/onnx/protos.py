@@ -63,11 +63,11 @@ def formal_at(
 
 def allows(schema: OpSchema, formal: OpSchema.FormalParameter, dtype: str) -> bool:
     """A type that is not known is taken to be allowed: the model has held it so far."""
-    return not dtype or _type_string(dtype) in _allowed(schema).get(formal.type_str, (formal.type_str,))
+    return not dtype or _type_string(dtype) in type_groups(schema).get(formal.type_str, (formal.type_str,))
 
 
 @cache
-def _allowed(schema: OpSchema) -> dict[str, Sequence[str]]:
+def type_groups(schema: OpSchema) -> dict[str, Sequence[str]]:
     return {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
 
 
